@@ -1,0 +1,1 @@
+"""The write side: reading transcripts, redacting, embedding, the secrets gate and publishing."""

@@ -1,0 +1,85 @@
+"""What every reader produces, and the interface that it implements. Nothing here knows about storage."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+BlockType = Literal["text", "thinking", "tool_use", "tool_result"]
+
+
+@dataclass(slots=True)
+class Block:
+    """One part of a turn. Its place in the turn is part of its id, so an empty block holds a place and is not stored."""
+
+    block_type: BlockType
+    text: str
+    tool_name: str | None = None
+    tool_use_id: str | None = None
+    block_id: str | None = None
+    """Set only where the source is an export that carries our own ids."""
+
+
+@dataclass(slots=True)
+class Turn:
+    agent: str
+    session_id: str
+    turn_id: str
+    """Unique within the agent, and equal for every copy of the turn on any host. It includes the session's id where
+    the source's own id is not enough."""
+    seq: int
+    ts: datetime
+    role: str
+    """The role of its text and thinking. A tool call is always the assistant's, and a result the tool's."""
+    blocks: list[Block]
+    cwd: str | None = None
+    git_remote: str | None = None
+    parent_session_id: str | None = None
+    revision: int = 0
+    """Rises when the source edits the turn in place. The highest revision of a block is the one kept."""
+    project: str | None = None
+    host: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Something that is read as a whole or not at all: a file, or one session of a database."""
+
+    reader: str
+    key: str
+    """Unique within the reader, and unchanged when the file is moved or compressed."""
+    path: Path
+    signature: str
+    """Changes whenever the content may have."""
+    size_bytes: int
+
+
+@dataclass(slots=True)
+class Reading:
+    """What one pass over a source learns besides its turns."""
+
+    cursor: dict[str, Any] = field(default_factory=dict)
+    """JSON that a reader leaves for its next pass, to skip what it has read. It never holds transcript text."""
+    resumed: bool = False
+    """Whether the reader went on from the cursor, so that the counts below add to the last pass's."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Lost lines or records by reason. A reason never quotes the input, which may hold a secret."""
+    unknown: Counter[str] = field(default_factory=Counter)
+    """Records of types that the reader has never heard of, by type."""
+    records: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    name: str
+    version: int
+    """Raised when the reader improves, so that its sources are read again."""
+    places: Callable[[], Iterable[Path]]
+    """Where this agent keeps its history on this machine, whether or not anything is there."""
+    discover: Callable[[Path], Iterable[Source]]
+    """The sources at one such place, without parsing them."""
+    read: Callable[[Source, Reading], Iterator[Turn]]
+    recognises: Callable[[Path], bool]
+    """Whether a file, wherever it lies, is in this format."""

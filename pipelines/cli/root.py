@@ -1,0 +1,121 @@
+"""The command tree. A command's module is imported only when it is run, and failures become one message."""
+
+import errno
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from recall_service.errors import FunesError, MissingExtra
+
+# Group -> command -> the module that holds a click command of that name.
+COMMANDS = {
+    "Build": {
+        "index": "pipelines.cli.index",
+        "demo": "pipelines.cli.demo",
+        "hook": "pipelines.cli.hook_help",
+    },
+    "Read": {
+        "recall": "recall_service.cli.recall",
+        "get": "recall_service.cli.browse",
+        "sessions": "recall_service.cli.browse",
+        "sketch": "recall_service.cli.browse",
+        "scan": "recall_service.cli.browse",
+        "ask": "recall_service.cli.ask",
+        "export": "recall_service.cli.export",
+    },
+    "Share": {
+        "bind": "recall_service.cli.share",
+        "unbind": "recall_service.cli.share",
+        "push": "pipelines.cli.push",
+        "pull": "recall_service.cli.share",
+    },
+    "Agents": {
+        "add": "pipelines.cli.agents",
+        "remove": "pipelines.cli.agents",
+        "mcp": "pipelines.cli.serve",
+        "serve": "pipelines.cli.serve",
+    },
+    "Operate": {
+        "status": "recall_service.cli.status",
+        "doctor": "pipelines.cli.doctor",
+        "ui": "pipelines.cli.ui",
+        "nightly": "pipelines.cli.nightly",
+        "reembed": "pipelines.cli.models",
+        "history": "pipelines.cli.models",
+        "rollback": "pipelines.cli.models",
+        "scrub": "pipelines.cli.scrub",
+        "forget": "pipelines.cli.forget",
+    },
+    "Reflect": {
+        "usage": "recall_service.cli.usage",
+        "journal": "recall_service.cli.journal",
+        "note": "pipelines.cli.note",
+        "skill": "pipelines.cli.skill",
+    },
+}
+MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
+EXTRAS = {
+    "pipeline": {"backports", "dagster", "datasets", "ijson", "kingfisher_sdk", "lancedb", "polars", "tzlocal"},
+    "torch": {"sentence_transformers", "torch"},
+    "dask": {"distributed"},
+    "s3": {"s3fs"},
+}
+INTERRUPTED = 130
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(MODULES[cmd_name]), cmd_name) if cmd_name in MODULES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in COMMANDS.items():
+            commands = ((name, self.get_command(ctx, name)) for name in names)
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:8}", found.get_short_help_str(90)) for name, found in commands if found])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="funes-pipeline", prog_name="funes")
+def funes() -> None:
+    """One memory for all of your coding agents, on all of your machines.
+
+    \b
+    Example:
+      funes index && funes recall "why did we drop the job queue"
+    """
+
+
+def run() -> None:
+    try:
+        sys.exit(funes.main(prog_name="funes", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Stopped. What was finished is kept.", err=True)
+        sys.exit(INTERRUPTED)
+    except (FunesError, ModuleNotFoundError, OSError) as error:
+        if os.environ.get("FUNES_DEBUG"):
+            raise
+        sys.exit(f"Error: {_explain(error)}")
+
+
+def _explain(error: Exception) -> str:
+    from recall_service.quoting import inert
+
+    if isinstance(error, ModuleNotFoundError):
+        package = (error.name or "").partition(".")[0]
+        for extra, packages in EXTRAS.items():
+            if package in packages:
+                return str(MissingExtra(extra, "This command"))
+        return f"{error}. Install funes-pipeline again."
+    if isinstance(error, OSError):
+        if error.errno == errno.ENOSPC or "No space left" in str(error):
+            return "The disk is full. Free some space and run the command again; what was finished is kept."
+        return f"{inert(str(error))}. Check that this place can be read and written, then run the command again."
+    return inert(str(error))

@@ -1,0 +1,9 @@
+"""The read side: the store, the models, search and the ways agents reach them."""
+
+import os
+
+# These libraries read their switches on import, and every entry point imports this package first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("LANCE_LOG", "error")

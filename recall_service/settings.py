@@ -1,0 +1,151 @@
+"""Settings: `config.toml` in the home, overridden by `FUNES_*` variables.
+
+A key `name` in the table `[section]` is the variable `FUNES_SECTION_NAME`; a list is written with commas.
+"""
+
+import os
+import platform
+import tomllib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import platformdirs
+
+from recall_service.errors import BadInput
+
+APP_NAME = "funes-pipeline"
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of `config.toml`. A misspelt key is refused, since a silently ignored exclusion would leak."""
+
+
+class IndexSettings(Section):
+    exclude: tuple[str, ...] = ()
+    chunk_chars: Annotated[int, msgspec.Meta(ge=200, le=1500)] = 1500
+
+
+class EmbeddingSettings(Section):
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    revision: str | None = None
+    engine: Literal["auto", "onnx", "sentence-transformers"] = "auto"
+    pooling: Literal["mean", "cls"] | None = None
+    query_prompt: str | None = None
+    passage_prompt: str | None = None
+    tools: bool = False
+    dask_scheduler: str | None = None
+
+
+class RecallSettings(Section):
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    refresh_after_s: Annotated[float, msgspec.Meta(ge=0)] = 300
+
+
+class RedactionSettings(Section):
+    rules: tuple[str, ...] = ()
+
+
+class GateSettings(Section):
+    scanners: Annotated[tuple[Literal["builtin", "trufflehog"], ...], msgspec.Meta(min_length=1)] = (
+        "builtin",
+        "trufflehog",
+    )
+    timeout_s: Positive = 900
+
+
+class PublishSettings(Section):
+    exclude: tuple[str, ...] = ()
+
+
+class HubSettings(Section):
+    endpoint: str | None = None
+    timeout_s: Positive = 60
+
+
+class AmpSettings(Section):
+    export: bool = False
+    include_archived: bool = True
+
+
+class NightlySettings(Section):
+    cron: str = "0 3 * * *"
+
+
+class ServeSettings(Section):
+    token: str | None = None
+
+
+class Settings(Section, kw_only=True):
+    home: Path
+    cache_dir: Path
+    host: str
+    trufflehog: str = "trufflehog"
+    index: IndexSettings = IndexSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    recall: RecallSettings = RecallSettings()
+    redaction: RedactionSettings = RedactionSettings()
+    gate: GateSettings = GateSettings()
+    publish: PublishSettings = PublishSettings()
+    hub: HubSettings = HubSettings()
+    amp: AmpSettings = AmpSettings()
+    nightly: NightlySettings = NightlySettings()
+    serve: ServeSettings = ServeSettings()
+
+    @property
+    def config_file(self) -> Path:
+        return self.home / "config.toml"
+
+    @property
+    def memory_dir(self) -> Path:
+        return self.home / "memory"
+
+    def create_home(self) -> Path:
+        """Make the home, for its owner alone. Everything that writes into it calls this first."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.home.stat().st_mode & 0o077:
+            self.home.chmod(0o700)
+        return self.home
+
+
+def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
+    home = _home(environ)
+    config_file = home / "config.toml"
+    try:
+        values = tomllib.loads(config_file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        values = {}
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Cannot read {config_file}: {error}. It must be TOML, saved as UTF-8.") from None
+    defaults = {"host": platform.node().split(".")[0] or "host", "cache_dir": platformdirs.user_cache_dir(APP_NAME)}
+    values = _overridden(Settings, defaults | values, environ, "FUNES") | {"home": str(home)}
+    try:
+        return msgspec.convert(values, Settings, strict=False, dec_hook=lambda _, path: Path(path).expanduser())
+    except msgspec.ValidationError as error:
+        raise BadInput(f"A setting is wrong: {error}. Check {config_file} and the FUNES_* variables.") from None
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    default = platformdirs.user_data_path(APP_NAME, appauthor=False)
+    home = Path(environ.get("FUNES_HOME") or default).expanduser().absolute()
+    # Hugging Face's funes reads the same variable, and its folder is not ours to write.
+    return default if home.resolve().is_relative_to((Path.home() / ".funes").resolve()) else home
+
+
+def _overridden(section: type[Section], values: Any, environ: Mapping[str, str], prefix: str) -> Any:
+    if not isinstance(values, dict):
+        return values
+    values = dict(values)
+    for name, kind in typing.get_type_hints(section).items():
+        variable = f"{prefix}_{name.upper()}"
+        is_list = typing.get_origin(kind) is tuple
+        if isinstance(kind, type) and issubclass(kind, Section):
+            values[name] = _overridden(kind, values.get(name, {}), environ, variable)
+        elif is_list and variable in environ:
+            values[name] = [item.strip() for item in environ[variable].split(",") if item.strip()]
+        elif environ.get(variable):
+            values[name] = environ[variable]
+    return values
