@@ -1,0 +1,1 @@
+"""Setting agents up to use the memory, and borrowing one to answer a question."""
