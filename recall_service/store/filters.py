@@ -1,0 +1,54 @@
+"""Filters as Lance SQL. Every value reaches a predicate through `literal`, so it stays text."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from recall_service.errors import BadInput
+from recall_service.times import parse_bound
+
+BLOCK_TYPES = ("text", "thinking", "tool_use", "tool_result")
+MAX_VALUE_CHARS = 4096
+
+
+def literal(value: str | int) -> str:
+    if not isinstance(value, str):
+        return str(int(value))
+    if len(value) > MAX_VALUE_CHARS:
+        raise BadInput(f"A filter value is limited to {MAX_VALUE_CHARS} characters.")
+    return "'" + value.encode(errors="replace").decode().replace("'", "''") + "'"
+
+
+def one_of(column: str, values: Iterable[str | int]) -> str:
+    listed = ", ".join(map(literal, values))
+    return f"{column} IN ({listed})" if listed else "false"
+
+
+def all_of(*predicates: str | None) -> str | None:
+    return " AND ".join(f"({predicate})" for predicate in predicates if predicate) or None
+
+
+class Filters(msgspec.Struct, frozen=True, kw_only=True):
+    """What a read can be narrowed by. It fits the chunks table and the vectors tables alike."""
+
+    agent: str | None = None
+    project: str | None = None
+    host: str | None = None
+    role: str | None = None
+    block_type: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+    def where(self) -> str | None:
+        if self.block_type and self.block_type not in BLOCK_TYPES:
+            raise BadInput(f"The type must be one of {', '.join(BLOCK_TYPES)}.")
+        exact = {"agent": self.agent, "host": self.host, "role": self.role, "block_type": self.block_type}
+        terms = [f"{column} = {literal(value)}" for column, value in exact.items() if value]
+        if self.project:  # `shop` also finds `acme/shop`.
+            terms.append(f"project = {literal(self.project)} OR ends_with(project, {literal('/' + self.project)})")
+        since_ms = parse_bound(self.since, end=False) if self.since else None
+        until_ms = parse_bound(self.until, end=True) if self.until else None
+        if since_ms is not None and until_ms is not None and since_ms > until_ms:
+            raise BadInput("The `since` date is after the `until` date. Swap them.")
+        terms += [f"ts_ms {sign} {bound}" for sign, bound in ((">=", since_ms), ("<=", until_ms)) if bound is not None]
+        return all_of(*terms)

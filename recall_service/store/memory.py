@@ -1,0 +1,130 @@
+"""A memory folder: opening its tables, reading them while others write, and its one lock."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import lance
+import numpy as np
+import pyarrow as pa
+
+from recall_service.store.filters import all_of, one_of
+from recall_service.store.rows import whole_blocks
+from recall_service.store.schema import BLOCK_SCHEMA, CHUNK_SCHEMA, StoredBlock
+from recall_service.store.state import MemoryState, ModelIdentity, read_state
+
+if TYPE_CHECKING:
+    from filelock import FileLock
+
+CHUNKS = "chunks"
+READING_ORDER = ("session_id", "agent", "seq", "ts_ms", "turn_id", "place")
+BATCH_BLOCKS = 4000
+BATCH_CHARS = 8_000_000
+INDEX_CACHE_BYTES = 1 << 30
+READ_ATTEMPTS = 4
+Result = TypeVar("Result")
+
+
+def vectors_table(model: ModelIdentity) -> str:
+    return f"vectors_{model.fingerprint}"
+
+
+class Memory:
+    """Cheap to make, safe to share between threads, and never creates anything until it is written to."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.state_file = folder / "memory.json"
+        self._open: dict[str, lance.LanceDataset] = {}
+
+    @property
+    def state(self) -> MemoryState:
+        return read_state(self.state_file)
+
+    def table_path(self, name: str) -> Path:
+        return self.folder / f"{name}.lance"
+
+    def table_names(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("[!.]*.lance"))
+
+    def table(self, name: str) -> lance.LanceDataset | None:
+        """The table's newest version, if it exists. A handle never changes, so one query sees one version."""
+        if not self.table_path(name).exists():
+            return None
+        known = self._open.get(name)
+        if known is None or (latest := known.latest_version) < known.version:
+            read_state(self.state_file)  # Refuses a newer format before anything is misread.
+            known = lance.dataset(self.table_path(name), index_cache_size_bytes=INDEX_CACHE_BYTES)
+        elif latest > known.version:
+            known = known.checkout_version(latest)
+        self._open[name] = known
+        return known
+
+    def chunks(self) -> lance.LanceDataset | None:
+        return self.table(CHUNKS)
+
+    def vectors(self, model: ModelIdentity) -> lance.LanceDataset | None:
+        return self.table(vectors_table(model))
+
+    def reading(self, read: Callable[[], Result]) -> Result:
+        """Run a read that opens its own tables. Readers take no lock, so upkeep may remove a version under one."""
+        for _ in range(READ_ATTEMPTS - 1):
+            try:
+                return read()
+            except (OSError, ValueError):
+                self._open.clear()
+        return read()
+
+    def select(self, columns: Sequence[str], where: str | None = None, **options: Any) -> pa.Table:
+        """Columns of the chunk rows that match, in no particular order."""
+
+        def read() -> pa.Table:
+            if (chunks := self.chunks()) is None:
+                return CHUNK_SCHEMA.empty_table().select(columns)
+            return chunks.to_table(columns=list(columns), filter=where, **options)
+
+        return self.reading(read)
+
+    def count(self, where: str | None = None) -> int:
+        return self.reading(lambda: 0 if (chunks := self.chunks()) is None else int(chunks.count_rows(where)))
+
+    def heads(self, columns: Sequence[str], where: str | None = None) -> pa.Table:
+        """A row for each block that matches. Its `text` is the first chunk alone."""
+        return self.select(columns, all_of("start = 0", where))
+
+    def blocks(self, where: str | None = None) -> Iterator[StoredBlock]:
+        """Whole blocks, session by session in reading order, in bounded memory. `where` names block columns."""
+        for batch in self.block_batches(self.heads([*READING_ORDER, "block_id", "block_chars"], where)):
+            yield from batch
+
+    def block_batches(self, heads: pa.Table) -> Iterator[list[StoredBlock]]:
+        """The blocks of these `heads` rows, a few megabytes at a time, sorted by the reading-order columns they have."""
+        order = [(name, "ascending") for name in (*READING_ORDER, "block_id") if name in heads.column_names]
+        heads = heads.sort_by(order)
+        ends = np.cumsum(heads["block_chars"].to_numpy(), dtype=np.int64)
+        start = 0
+        while start < len(ends):
+            fitting = int(np.searchsorted(ends, ends[start] + BATCH_CHARS, side="right"))
+            ids = heads["block_id"][start : min(fitting, start + BATCH_BLOCKS)].to_pylist()
+            yield self.blocks_by_id(ids)
+            start += len(ids)
+
+    def blocks_by_id(self, ids: Sequence[str]) -> list[StoredBlock]:
+        """In the order given, less any that are gone."""
+        found = whole_blocks(self.select([*BLOCK_SCHEMA.names, "start"], one_of("block_id", ids)))
+        return [found[block_id] for block_id in ids if block_id in found]
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Guards one batch's check and commit. It is re-entrant, and a killed holder leaves it free."""
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return _file_lock(self.folder.resolve() / "write.lock")
+
+
+@functools.cache
+def _file_lock(path: Path) -> "FileLock":
+    from filelock import FileLock  # Readers never lock, and the import is slow.
+
+    return FileLock(path, poll_interval=0.005)

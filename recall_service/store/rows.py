@@ -1,0 +1,45 @@
+"""Blocks to chunk rows, and back."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import msgspec
+import pyarrow as pa
+
+from recall_service.store.chunking import spans
+from recall_service.store.schema import BLOCK_SCHEMA, CHUNK_SCHEMA, FILTER_COLUMNS, StoredBlock, text_hash
+from recall_service.store.terms import extra_terms_column
+
+
+def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
+    columns = zip(*map(msgspec.structs.astuple, blocks), strict=True)
+    return pa.table(dict(zip(StoredBlock.__struct_fields__, columns, strict=True)), schema=BLOCK_SCHEMA)
+
+
+def chunk_table(blocks: Sequence[StoredBlock], chunk_chars: int) -> pa.Table:
+    rows = []
+    for number, block in enumerate(blocks):
+        digest = text_hash(block.text)
+        identity = "\0".join([block.block_id, *(str(getattr(block, name)) for name in FILTER_COLUMNS)])
+        for start, end in spans(block.text, chunk_chars):
+            text = block.text[start:end]
+            hashed = text_hash(text)
+            chunk_id = text_hash(f"{identity}\0{start}\0{hashed}")
+            rows.append((number, text, digest, len(block.text), chunk_id, start, hashed))
+    owners, texts, *numbers = zip(*rows, strict=True)
+    shared = block_table([msgspec.structs.replace(block, text="") for block in blocks]).take(pa.array(owners))
+    text_column = pa.array(texts, pa.string())
+    columns = dict(zip(shared.column_names, shared.columns, strict=True))
+    columns |= dict(zip(("digest", "block_chars", "chunk_id", "start", "text_hash"), numbers, strict=True))
+    return pa.table(columns | {"text": text_column, "terms": extra_terms_column(text_column)}, schema=CHUNK_SCHEMA)
+
+
+def whole_blocks(chunks: pa.Table) -> dict[str, StoredBlock]:
+    """The blocks that these chunk rows make up, by id. The rows have the block columns and `start`."""
+    ordered = chunks.sort_by([("block_id", "ascending"), ("start", "ascending")])
+    pieces = zip(ordered["block_id"].to_pylist(), ordered["text"].to_pylist(), strict=True)
+    texts = ("".join(text for _, text in group) for _, group in groupby(pieces, key=lambda piece: piece[0]))
+    heads = ordered.filter(ordered["start"].to_numpy() == 0).select(BLOCK_SCHEMA.names).drop_columns("text")
+    return {
+        head["block_id"]: StoredBlock(**head, text=text) for head, text in zip(heads.to_pylist(), texts, strict=True)
+    }
