@@ -1,0 +1,1 @@
+"""The embedder and the reranker: finding their files, converting them once, and running them."""
