@@ -16,6 +16,12 @@ CREATE TABLE IF NOT EXISTS outcomes (task TEXT PRIMARY KEY, record BLOB);
 """
 
 
+class Skipped(msgspec.Struct, frozen=True):
+    path: str
+    reason: str
+    count: int
+
+
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     reader: str
     key: str
@@ -25,13 +31,18 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A hash of the reader's version and the settings that shaped the read. When it changes, all is read again."""
     size_bytes: int
     read_ms: int
-    cursor: bytes = b"{}"
+    cursor: str = "{}"
     records: int = 0
     turns: int = 0
     skipped: dict[str, int] = {}
     unknown: dict[str, int] = {}
     error: str | None = None
     """Why the source could not be read to its end."""
+
+    @property
+    def losses(self) -> list[Skipped]:
+        reasons = self.skipped | ({self.error: 1} if self.error else {})
+        return [Skipped(self.path, reason, count) for reason, count in reasons.items()]
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +53,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def source_stamps(settings: Settings) -> dict[tuple[str, str], str]:
-    """Each source's `stamp` when it was last read to its end."""
+    """Each source's `stamp` when it was last read."""
     with _opened(settings) as ledger:
         return {(reader, key): stamp for reader, key, stamp in ledger.execute("SELECT reader, key, stamp FROM sources")}
 
@@ -63,11 +74,8 @@ def read_sources(settings: Settings, keys: Iterable[tuple[str, str]] | None = No
 
 
 def mark_read(settings: Settings, records: Iterable[SourceRecord]) -> None:
-    """Call this only after the sources' rows are in. One that failed is tried again at the next pass."""
-    rows = [
-        (record.reader, record.key, "" if record.error else stamp(record.recipe, record.signature), _encode(record))
-        for record in records
-    ]
+    """Call this only after the sources' rows are in."""
+    rows = [(record.reader, record.key, stamp(record.recipe, record.signature), _encode(record)) for record in records]
     with _opened(settings, writing=True) as ledger:
         ledger.executemany("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", rows)
 

@@ -100,7 +100,7 @@ class Memory:
             yield from batch
 
     def block_batches(self, heads: pa.Table) -> Iterator[list[StoredBlock]]:
-        """The blocks of these `heads` rows, a few megabytes at a time, sorted by the reading-order columns they have."""
+        """The blocks of these `heads` rows, a few megabytes at a time, in reading order if they have its columns."""
         order = [(name, "ascending") for name in (*READING_ORDER, "block_id") if name in heads.column_names]
         heads = heads.sort_by(order)
         ends = np.cumsum(heads["block_chars"].to_numpy(), dtype=np.int64)

@@ -39,6 +39,21 @@ class StoredBlock(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """`LOCAL`, `IMPORTED`, or `PULLED` from the bound remote. This and `cwd` stay on this host."""
 
 
+LABELS = (
+    "agent",
+    "session_id",
+    "turn_id",
+    "role",
+    "project",
+    "host",
+    "tool_name",
+    "tool_use_id",
+    "parent_session_id",
+    "cwd",
+)
+"""The fields besides `text` that come from a transcript, and so may hold a secret."""
+
+
 def block_id(agent: str, turn_id: str, place: int) -> str:
     return xxhash.xxh3_128_hexdigest(f"{agent}\0{turn_id}\0{place}".encode())
 
@@ -83,7 +98,7 @@ BLOCK_SCHEMA = pa.schema(
     ]
 )
 
-# A chunk row repeats its block's columns, with `text` cut down to the chunk. The row with `start = 0` stands for the block.
+# A row repeats its block's columns, with `text` cut down to the chunk. The row with `start = 0` stands for the block.
 CHUNK_SCHEMA = pa.schema(
     [
         *BLOCK_SCHEMA,

@@ -1,0 +1,120 @@
+"""Sources read into batches of blocks. A batch also carries the records of the sources that end in it."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from funes_assets.backlog import Due
+from funes_assets.blocks import BlockMaker, Sessions, encodable
+from funes_assets.sources.model import Reading
+from funes_assets.sources.registry import readers
+from recall_service.errors import FunesError
+from recall_service.settings import Settings
+from recall_service.store.ledger import SourceRecord, read_sources
+from recall_service.store.schema import IMPORTED, LABELS, LOCAL, StoredBlock
+from recall_service.times import now_ms
+
+if TYPE_CHECKING:
+    from funes_assets.redaction.redactor import Redactor
+
+BATCH_CHARS = 4_000_000
+BATCH_BLOCKS = 8000
+MAX_UNKNOWN_TYPES = 20
+_SCANNED = ("text", *LABELS)
+
+
+@dataclass
+class Batch:
+    blocks: list[StoredBlock] = field(default_factory=list)
+    finished: list[SourceRecord] = field(default_factory=list)
+    chars: int = 0
+    turns: int = 0
+    excluded_turns: int = 0
+
+    def redacted(self, redactor: "Redactor") -> "Batch":
+        """With secrets replaced in every string that will be stored, in the tables or in the ledger."""
+        strings = {value for block in self.blocks for name in _SCANNED if (value := getattr(block, name))}
+        strings |= {value for record in self.finished for value in (record.path, record.cursor, *record.unknown)}
+        ordered = sorted(strings)
+        changed = {raw: clean for raw, clean in zip(ordered, redactor.redact(ordered), strict=True) if raw != clean}
+
+        def clean_block(block: StoredBlock) -> StoredBlock:
+            fields = {name: changed[value] for name in _SCANNED if (value := getattr(block, name)) in changed}
+            return msgspec.structs.replace(block, **fields) if fields else block
+
+        def clean_record(record: SourceRecord) -> SourceRecord:
+            unknown = {changed.get(kind, kind): count for kind, count in record.unknown.items()}
+            cursor = "{}" if record.cursor in changed else record.cursor  # The next pass then reads it from the start.
+            return msgspec.structs.replace(
+                record, path=changed.get(record.path, record.path), cursor=cursor, unknown=unknown
+            )
+
+        if not changed:
+            return self
+        return replace(self, blocks=[*map(clean_block, self.blocks)], finished=[*map(clean_record, self.finished)])
+
+
+def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
+    projects: dict[tuple[str | None, ...], str] = {}
+    batch = Batch()
+    for item in due:
+        before = next(iter(read_sources(settings, [(item.source.reader, item.key)])), None) if item.grown else None
+        saved: dict[str, Any] = json.loads(before.cursor) if before else {}
+        reading = Reading(cursor=saved.get("reader", {}))
+        sessions = msgspec.convert(saved.get("sessions", {}), Sessions)
+        maker = BlockMaker(settings, IMPORTED if item.imported else LOCAL, sessions, projects)
+        turns, failure = 0, None
+        try:
+            for turn in readers()[item.source.reader].read(item.source, reading):
+                turns += 1
+                for block in maker.blocks(turn):
+                    batch.blocks.append(block)
+                    batch.chars += len(block.text)
+                if batch.chars >= BATCH_CHARS or len(batch.blocks) >= BATCH_BLOCKS:
+                    yield batch
+                    batch = Batch()
+        except Exception as error:  # noqa: BLE001 - one source costs only itself, and its failure is recorded.
+            failure = error
+        batch.turns += turns
+        batch.excluded_turns += maker.excluded_turns
+        batch.finished.append(_record(item, before if reading.resumed else None, reading, sessions, turns, failure))
+    if batch.blocks or batch.finished:
+        yield batch
+
+
+def _record(
+    item: Due, before: SourceRecord | None, reading: Reading, sessions: Sessions, turns: int, failure: Exception | None
+) -> SourceRecord:
+    unknown = reading.unknown + Counter(before.unknown if before else {})
+    cursor = {"reader": reading.cursor, "sessions": msgspec.to_builtins(sessions)}
+    # Permissions, locks and networks mend without the file changing, so such a source is tried again.
+    passing = isinstance(failure, OSError | sqlite3.OperationalError | FunesError | MemoryError | ImportError)
+    return SourceRecord(
+        reader=item.source.reader,
+        key=item.key,
+        path=encodable(str(item.source.path)),
+        signature="" if passing else item.source.signature,
+        recipe=item.recipe,
+        size_bytes=item.source.size_bytes,
+        read_ms=now_ms(),
+        cursor=json.dumps(cursor) if reading.cursor and not failure else "{}",
+        records=reading.records + (before.records if before else 0),
+        turns=turns + (before.turns if before else 0),
+        skipped=dict(reading.skipped + Counter(before.skipped if before else {})),
+        unknown={encodable(kind): count for kind, count in unknown.most_common(MAX_UNKNOWN_TYPES)},
+        error=_reason(failure) if failure else None,
+    )
+
+
+def _reason(failure: Exception) -> str:
+    """A library's message may quote the transcript, so only our own and the system's are passed on."""
+    if isinstance(failure, FunesError):
+        return str(failure)
+    if isinstance(failure, sqlite3.Error):
+        return f"unreadable database ({getattr(failure, 'sqlite_errorname', type(failure).__name__)})"
+    return f"unreadable file ({getattr(failure, 'strerror', None) or type(failure).__name__})"

@@ -1,0 +1,141 @@
+"""Changed sources into the memory: read, redact, write, and only then mark as read."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from funes_assets.backlog import Due, find_backlog, is_just_written
+from recall_service.progress import Progress, unwatched
+from recall_service.settings import Settings
+from recall_service.store.ledger import Skipped, mark_read, record_outcome
+
+if TYPE_CHECKING:
+    from funes_assets.batches import Batch
+
+MAX_REDACTORS = 8
+
+
+@dataclass
+class IngestReport:
+    sources: int = 0
+    """Found, changed or not."""
+    imported_sources: int = 0
+    """Found outside the agents' own folders and not adopted, so they stay at home."""
+    sources_read: int = 0
+    sources_left: int = 0
+    """Changed, but not read before the deadline."""
+    turns: int = 0
+    excluded_turns: int = 0
+    blocks_added: int = 0
+    blocks_replaced: int = 0
+    blocks_forgotten: int = 0
+    chunks_added: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    """What the sources read in this pass have lost."""
+
+    def count(self, batch: Batch) -> None:
+        self.sources_read += len(batch.finished)
+        self.turns += batch.turns
+        self.excluded_turns += batch.excluded_turns
+        self.skipped += [loss for record in batch.finished for loss in record.losses]
+
+    def counts(self) -> dict[str, int]:
+        numbers = {name: value for name, value in vars(self).items() if isinstance(value, int)}
+        return numbers | {"skipped": sum(loss.count for loss in self.skipped)}
+
+
+def ingest(
+    settings: Settings,
+    *,
+    agents: Sequence[str] | None = None,
+    paths: Sequence[Path] = (),
+    own: bool = False,
+    deadline: float | None = None,
+    progress: Progress = unwatched,
+) -> IngestReport:
+    """Index what changed. `deadline` is on the `time.monotonic` clock, and progress is in bytes of transcript."""
+    backlog = find_backlog(settings, agents, paths, own=own)
+    report = IngestReport(backlog.sources, backlog.imported_sources)
+    if due := backlog.due:
+        from funes_assets.batches import read_batches
+
+        settings.create_home()
+        if deadline is not None:  # The turn that has just ended must not wait behind years of history.
+            due = sorted(due, key=is_just_written, reverse=True)
+        in_time = takewhile(lambda _: deadline is None or time.monotonic() < deadline, due)
+        _store(settings, _watched(read_batches(settings, in_time), due, progress), report)
+    report.sources_left = len(due) - report.sources_read
+    if backlog.sources:
+        record_outcome(settings, "index")
+    return report
+
+
+def check(settings: Settings, *, agents: Sequence[str] | None = None, paths: Sequence[Path] = ()) -> IngestReport:
+    """Read every source from its start and report on it, writing nothing."""
+    from funes_assets.batches import read_batches
+
+    backlog = find_backlog(settings, agents, paths, everything=True)
+    report = IngestReport(backlog.sources, backlog.imported_sources)
+    for batch in read_batches(settings, backlog.due):
+        report.count(batch)
+    return report
+
+
+def _store(settings: Settings, batches: Iterable[Batch], report: IngestReport) -> None:
+    """Reading is Python, while the scanner and Lance release the GIL, so the three stages run side by side."""
+
+    # Each stage imports its own library, so that the slow imports overlap too.
+    def redact(batch: Batch) -> Batch:
+        from funes_assets.redaction.redactor import load_redactor
+
+        return batch.redacted(load_redactor(settings))
+
+    def write(redacting: Future[Batch]) -> None:
+        from recall_service.search.service import open_memory
+        from recall_service.store.writer import put_blocks
+
+        batch = redacting.result()
+        if batch.blocks:
+            written = put_blocks(open_memory(settings), batch.blocks)
+            report.blocks_added += written.added
+            report.blocks_replaced += written.replaced
+            report.blocks_forgotten += written.forgotten
+            report.chunks_added += written.chunks
+        mark_read(settings, batch.finished)
+        report.count(batch)
+
+    def write_after(earlier: Future[None] | None, redacting: Future[Batch]) -> None:
+        if earlier:
+            earlier.result()  # A source may span batches, and is not marked as read if one of them was lost.
+        write(redacting)
+
+    threads = min(os.cpu_count() or 1, MAX_REDACTORS)
+    redactors, writer = ThreadPoolExecutor(threads), ThreadPoolExecutor(1)
+    writes: deque[Future[None]] = deque()
+    try:
+        for batch in batches:
+            writes.append(writer.submit(write_after, writes[-1] if writes else None, redactors.submit(redact, batch)))
+            if len(writes) > threads + 1:
+                writes.popleft().result()
+        for pending in writes:
+            pending.result()
+    finally:
+        writer.shutdown(cancel_futures=True)
+        redactors.shutdown(cancel_futures=True)
+
+
+def _watched(batches: Iterable[Batch], due: Sequence[Due], progress: Progress) -> Iterator[Batch]:
+    done, total = 0, sum(item.source.size_bytes for item in due)
+    progress(done, total)
+    for batch in batches:
+        yield batch
+        done += sum(record.size_bytes for record in batch.finished)
+        progress(done, total)
