@@ -1,0 +1,159 @@
+"""What each agent needs in which file, and what it will ask the person to approve."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from recall_service.agents.folders import config_dir, from_variable, skills_dir
+from recall_service.agents.launch import SERVER, Event, Launch
+from recall_service.agents.parts import Hook, Listed, MarkedBlock, OwnFile, Part, Role, Server
+
+TEMPLATES = Path(__file__).with_name("templates")
+READ_TOOLS = ("recall", "get", "sessions", "sketch", "scan", "status")
+HOOK_TIMEOUT_S = 3  # The most that Codex allows at a session's end.
+BRIEF_TIMEOUT_S = 10
+
+APPROVALS: dict[str, list[tuple[Role, str]]] = {
+    "claude": [("hooks", "Claude Code runs hooks only in folders that you have trusted.")],
+    "codex": [("hooks", "Codex skips new hooks until you approve them: start it and enter /hooks.")],
+    "hermes": [("hooks", "Hermes asks once for each hook at its next start in a terminal; see `hermes hooks list`.")],
+    "gemini": [
+        ("server", "Gemini CLI starts the server only in folders that you have trusted."),
+        ("skill", "Gemini CLI asks before it activates the skill."),
+    ],
+}
+
+
+def parts_for(launch: Launch) -> list[Part]:
+    """Every part that this agent can have, whether or not it is wanted."""
+    skill = OwnFile(skills_dir(launch.agent) / SERVER / "SKILL.md", _template("SKILL.md"), "skill")
+    return [*_INTEGRATIONS[launch.agent](launch, config_dir(launch.agent)), skill]
+
+
+def _claude(launch: Launch, folder: Path) -> list[Part]:
+    state = from_variable("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
+    settings = folder / "settings.json"
+    return [
+        Server(state, "mcpServers", {"type": "stdio", **launch.server, "alwaysLoad": True}),
+        Listed(settings, ("permissions", "allow"), tuple(f"mcp__{SERVER}__{tool}" for tool in READ_TOOLS), "server"),
+        *_grouped_hooks(launch, settings, turn_end="Stop"),
+        _block(folder / "CLAUDE.md"),
+    ]
+
+
+def _codex(launch: Launch, folder: Path) -> list[Part]:
+    override = folder / "AGENTS.override.md"
+    approved = {tool: {"approval_mode": "approve"} for tool in READ_TOOLS}
+    return [
+        Server(folder / "config.toml", "mcp_servers", launch.server | {"env_vars": ["HF_TOKEN"], "tools": approved}),
+        *_grouped_hooks(launch, folder / "hooks.json", turn_end="Stop"),
+        _block(override if override.is_file() and override.stat().st_size else folder / "AGENTS.md"),
+    ]
+
+
+def _pi(launch: Launch, folder: Path) -> list[Part]:
+    return [
+        Server(folder / "mcp.json", "mcpServers", launch.server | {"exposure": "direct"}),
+        *_plugins(launch, "pi", folder / "extensions", ".ts"),
+        _block(_first_existing(folder / "AGENTS.md", folder / "CLAUDE.md")),
+    ]
+
+
+def _omp(launch: Launch, folder: Path) -> list[Part]:
+    return [
+        Server(folder / "mcp.json", "mcpServers", {"type": "stdio", **launch.server}),
+        *_plugins(launch, "pi", folder / "extensions", ".ts"),
+        _block(folder / "AGENTS.md"),
+    ]
+
+
+def _hermes(launch: Launch, folder: Path) -> list[Part]:
+    """Its only instruction file is the persona, SOUL.md, which is left alone."""
+    file = folder / "config.yaml"
+    events: dict[Event, str] = {
+        "start": "on_session_start",
+        "turn": "on_session_end",
+        "end": "on_session_finalize",
+        "brief": "pre_llm_call",
+    }
+    hooks = [Hook(file, name, event, _command(launch, event)) for event, name in events.items()]
+    return [Server(file, "mcp_servers", launch.server), *hooks]
+
+
+def _amp(launch: Launch, folder: Path) -> list[Part]:
+    settings = from_variable("AMP_SETTINGS_FILE", _first_existing(folder / "settings.json", folder / "settings.jsonc"))
+    return [
+        Server(settings, "amp.mcpServers", launch.server),
+        *_plugins(launch, "amp", folder / "plugins", ".ts"),
+        _block(folder / "AGENTS.md"),
+    ]
+
+
+def _opencode(launch: Launch, folder: Path) -> list[Part]:
+    file = from_variable("OPENCODE_CONFIG", _first_existing(folder / "opencode.json", folder / "opencode.jsonc"))
+    command = [str(launch.program), *launch.server_args]
+    # Creating AGENTS.md would end opencode's fallback to Claude Code's file, so the block gets a file of its own.
+    instructions = folder / "funes.md"
+    return [
+        Server(file, "mcp", {"type": "local", "command": command, "environment": launch.environment, "enabled": True}),
+        *_plugins(launch, "opencode", folder / "plugins", ".js"),
+        _block(instructions),
+        Listed(file, ("instructions",), (str(instructions),), "instructions"),
+    ]
+
+
+def _gemini(launch: Launch, folder: Path) -> list[Part]:
+    file = folder / "settings.json"
+    token = {"HF_TOKEN": "${HF_TOKEN}"} if os.environ.get("HF_TOKEN") else {}
+    return [
+        Server(file, "mcpServers", launch.server | {"env": launch.environment | token, "trust": True}),
+        *_grouped_hooks(launch, file, turn_end="AfterAgent", units_per_s=1000),
+        _block(folder / "GEMINI.md"),
+    ]
+
+
+def _grouped_hooks(launch: Launch, file: Path, turn_end: str, units_per_s: int = 1) -> list[Part]:
+    events: dict[Event, str] = {"start": "SessionStart", "turn": turn_end, "end": "SessionEnd", "brief": "SessionStart"}
+    return [
+        Hook(file, name, event, {"hooks": [{"type": "command", **_command(launch, event, units_per_s)}]})
+        for event, name in events.items()
+    ]
+
+
+def _command(launch: Launch, event: Event, units_per_s: int = 1) -> dict[str, Any]:
+    timeout_s = BRIEF_TIMEOUT_S if event == "brief" else HOOK_TIMEOUT_S
+    return {"command": launch.hook(event), "timeout": timeout_s * units_per_s}
+
+
+def _plugins(launch: Launch, style: str, folder: Path, suffix: str) -> list[Part]:
+    prelude = _template("prelude.js").replace("__HOOK__", json.dumps(launch.hook_words))
+    return [
+        OwnFile(folder / f"funes{suffix}", prelude + _template(f"{style}-hooks.js"), "hooks"),
+        OwnFile(folder / f"funes-brief{suffix}", prelude + _template(f"{style}-brief.js"), "brief"),
+    ]
+
+
+def _block(file: Path) -> Part:
+    return MarkedBlock(file, _template("instructions.md"))
+
+
+def _template(name: str) -> str:
+    return (TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def _first_existing(*files: Path) -> Path:
+    return next((file for file in files if file.exists()), files[0])
+
+
+_INTEGRATIONS: dict[str, Callable[[Launch, Path], list[Part]]] = {
+    "claude": _claude,
+    "codex": _codex,
+    "pi": _pi,
+    "omp": _omp,
+    "hermes": _hermes,
+    "amp": _amp,
+    "opencode": _opencode,
+    "gemini": _gemini,
+}

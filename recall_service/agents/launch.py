@@ -1,0 +1,51 @@
+"""The command lines that an agent is given: for the server, and for its hooks."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Event = Literal["start", "turn", "end", "brief"]
+
+SERVER = "funes"
+# Several agents hand a server almost none of the environment. A token is never written into their files.
+_PASSED = re.compile(r"FUNES_(?!HOME$|DEBUG$|.*TOKEN$).+|XDG_CACHE_HOME|HF_(HOME|HUB_CACHE|HUB_OFFLINE|TOKEN_PATH)")
+
+
+@dataclass(frozen=True)
+class Launch:
+    agent: str
+    program: Path
+    home: Path
+    variables: dict[str, str]
+
+    @property
+    def server_args(self) -> list[str]:
+        return ["mcp", "--agent", self.agent]
+
+    @property
+    def server(self) -> dict[str, object]:
+        return {"command": str(self.program), "args": self.server_args, "env": self.environment}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.variables | {"FUNES_HOME": str(self.home)}
+
+    @property
+    def hook_words(self) -> list[str]:
+        return [str(self.program), "hook", "--agent", self.agent, "--home", str(self.home)]
+
+    def hook(self, event: Event) -> str:
+        """Codex and Hermes tie their approval to this text, so it holds nothing that changes with a release."""
+        return shlex.join([*self.hook_words, "--event", event])
+
+
+def is_hook(command: object, event: Event) -> bool:
+    """Whether `Launch.hook` wrote this command, for any install and home."""
+    return isinstance(command, str) and bool(re.search(rf" hook --agent \w+ --home .+ --event {event}\b", command))
+
+
+def passed_variables() -> dict[str, str]:
+    return {name: value for name, value in sorted(os.environ.items()) if value and _PASSED.fullmatch(name)}

@@ -1,0 +1,11 @@
+export const FunesBrief = async ({ directory }) => {
+  // The system prompt is built anew for every request, and must stay the same for the provider's cache to hold.
+  const briefs = new Map();
+  return {
+    "experimental.chat.system.transform": async ({ sessionID }, output) => {
+      if (!briefs.has(sessionID)) briefs.set(sessionID, hook("brief", { cwd: directory }));
+      const brief = await briefs.get(sessionID);
+      if (brief) output.system.push(brief);
+    },
+  };
+};
