@@ -54,6 +54,8 @@ class Source:
     signature: str
     """Changes whenever the content may have."""
     size_bytes: int
+    part: str = ""
+    """Which session of a database, or which member of an archive."""
 
 
 @dataclass(slots=True)
@@ -79,7 +81,7 @@ class Reader:
     places: Callable[[], Iterable[Path]]
     """Where this agent keeps its history on this machine, whether or not anything is there."""
     discover: Callable[[Path], Iterable[Source]]
-    """The sources at one such place, without parsing them."""
+    """The sources at one such place, or in one file that it recognises, without parsing them."""
     read: Callable[[Source, Reading], Iterator[Turn]]
     recognises: Callable[[Path], bool]
     """Whether a file, wherever it lies, is in this format."""

@@ -1,0 +1,136 @@
+"""Finding and opening files: the platforms' folders, a walk that survives loops, and one way to get at bytes."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+from funes_assets.sources.fields import decode
+from funes_assets.sources.model import Source
+from recall_service.errors import BadInput
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_DOCUMENT_BYTES = 256 << 20
+"""For a JSON file that must be parsed whole."""
+UNREADABLE = (OSError, EOFError, zstd.ZstdError)
+HEAD_BYTES = 64 << 10
+NEVER_HISTORY = frozenset({".git", "node_modules", ".venv", "__pycache__"})
+
+
+def variable(name: str) -> Path | None:
+    """The path that an environment variable names. An empty one is not set."""
+    return Path(value).expanduser() if (value := os.environ.get(name)) else None
+
+
+def xdg_data() -> Path:
+    return variable("XDG_DATA_HOME") or Path.home() / ".local/share"
+
+
+def application_folders(name: str) -> list[Path]:
+    """Where a desktop application keeps its data: here, and on the other platforms, whose homes get copied here."""
+    home = Path.home()
+    linux = (variable("XDG_CONFIG_HOME") or home / ".config") / name
+    macos = home / "Library/Application Support" / name
+    windows = (variable("APPDATA") or home / "AppData/Roaming") / name
+    native = {"darwin": macos, "win32": windows}.get(sys.platform, linux)
+    return [native, *existing(folder for folder in (linux, macos, windows) if folder != native)]
+
+
+def editor_storage(extension: str) -> list[Path]:
+    """An extension's folder in each editor of the VS Code family that has one, and always in VS Code itself."""
+    editors = ("Code", "Code - Insiders", "Code - OSS", "VSCodium", "Cursor", "Windsurf")
+    roots = [folder for editor in editors for folder in application_folders(editor)]
+    roots += [Path.home() / server / "data" for server in (".vscode-server", ".cursor-server")]
+    usual, *others = (root / "User/globalStorage" / extension for root in roots)
+    return [usual, *existing(others)]
+
+
+def existing(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if os.path.exists(path)]  # noqa: PTH110 - Path.exists raises on a closed folder.
+
+
+def walk(place: Path, *patterns: str) -> Iterator[tuple[Path, os.stat_result]]:
+    """The regular files at or under a place whose names match, in a fixed order. Links are followed, a folder once.
+
+    A folder that cannot be listed is yielded itself, so that reading it fails and the failure is counted.
+    """
+    visited: set[tuple[int, int]] = set()
+    pending = [place]
+    while pending:
+        path = pending.pop()
+        try:
+            status = path.stat()
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            yield path, status
+        elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in visited:
+            visited.add((status.st_dev, status.st_ino))
+            try:
+                with os.scandir(path) as entries:
+                    names = [entry.name for entry in entries if _worth_a_visit(entry, patterns)]
+            except OSError:
+                yield path, status
+            else:
+                pending += [path / name for name in sorted(names, reverse=True)]
+
+
+def _worth_a_visit(entry: os.DirEntry[str], patterns: tuple[str, ...]) -> bool:
+    if any(fnmatchcase(entry.name, pattern) for pattern in patterns):
+        return entry.name not in NEVER_HISTORY
+    try:
+        return entry.is_dir() and entry.name not in NEVER_HISTORY
+    except OSError:
+        return False
+
+
+def file_source(reader: str, path: Path, status: os.stat_result, key: str | None = None, part: str = "") -> Source:
+    # The change time catches a rewrite that kept the size and put the old mtime back.
+    signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return Source(reader, key or path_key(path, part), path, signature, status.st_size, part)
+
+
+def path_key(path: Path, part: str = "") -> str:
+    """A key that can be stored even where the file's name is not UTF-8."""
+    return f"{path}{'#' if part else ''}{part}".encode(errors="backslashreplace").decode()
+
+
+def file_sources(reader: str, place: Path, *patterns: str) -> list[Source]:
+    return [file_source(reader, path, status) for path, status in walk(place, *patterns)]
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return zstd.open(path) if path.suffix == ".zst" else path.open("rb", buffering=1 << 18)  # type: ignore[return-value]
+
+
+def head(path: Path) -> bytes:
+    with open_bytes(path) as stream:
+        return stream.read(HEAD_BYTES)
+
+
+def read_document(path: Path) -> Any:
+    with open_bytes(path) as stream:
+        if os.fstat(stream.fileno()).st_size > MAX_DOCUMENT_BYTES:
+            raise BadInput(f"A JSON document may have at most {MAX_DOCUMENT_BYTES >> 20} MiB.")
+        return decode(stream.read())
+
+
+def side_document(path: Path) -> Any:
+    """A JSON file that only adds detail, such as a folder's name: None when it is missing or broken."""
+    try:
+        return read_document(path)
+    except (OSError, ValueError, RecursionError, BadInput):
+        return None
+
+
+def folder_of_uri(uri: str) -> str | None:
+    folder = unquote(urlsplit(uri).path) if "://" in uri else uri
+    return (folder[1:] if folder[2:3] == ":" else folder) or None  # file:///c:/work

@@ -1,0 +1,91 @@
+"""Building a session's turns: numbering, missing times, naming tool results, and containing a bad record."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from funes_assets.sources.fields import Json, as_text, digest
+from funes_assets.sources.model import Block, Reading, Turn
+from funes_assets.sources.times import parse_time
+
+Record = TypeVar("Record")
+
+MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+"""What code that expects one shape of JSON raises on meeting another."""
+_OPEN_CALLS = 256
+_TYPE_NAME = re.compile(r"[A-Za-z_$][A-Za-z_.:/$-]{0,39}\d?")
+_UNKNOWN_TYPES = 50
+
+
+@dataclass(slots=True)
+class Session:
+    agent: str
+    session_id: str
+    path: Path
+    """Its mtime is the time of last resort."""
+    cwd: str | None = None
+    git_remote: str | None = None
+    parent_session_id: str | None = None
+    started: datetime | None = None
+    state: Json = field(default_factory=dict)
+    """The count, the clock and the open tool calls, as JSON, so that a cursor can carry them."""
+
+    def turn(self, turn_id: str, time: object, role: str, blocks: list[Block], revision: int = 0) -> Turn | None:
+        """The session's next turn, or None where the blocks hold nothing."""
+        if not any(block.text for block in blocks):
+            return None
+        self._name_results(blocks)
+        seq = self.state.get("seq", 0)
+        ts = parse_time(time) or parse_time(self.state.get("clock")) or self.started or self._modified()
+        self.state["seq"], self.state["clock"] = seq + 1, ts.timestamp()
+        where = (self.cwd or None, self.git_remote or None, self.parent_session_id or None)
+        return Turn(self.agent, self.session_id, turn_id, seq, ts, role, blocks, *where, revision)
+
+    def _modified(self) -> datetime:
+        return datetime.fromtimestamp(int(self.path.stat().st_mtime), UTC)
+
+    def _name_results(self, blocks: list[Block]) -> None:
+        calls = self.state.setdefault("calls", {})
+        for block in blocks:
+            if block.tool_use_id is None:
+                continue
+            call = digest(block.tool_use_id)
+            if block.block_type == "tool_use":
+                remember(calls, call, block.tool_name, _OPEN_CALLS)
+            else:
+                block.tool_name = calls.pop(call, None) or block.tool_name
+
+
+def remember(recent: Json, key: str, value: Any, limit: int) -> None:
+    """Put a value in a mapping that forgets its oldest."""
+    recent[key] = value
+    if len(recent) > limit:
+        del recent[next(iter(recent))]
+
+
+def each_turn(records: Iterable[Record], parse: Callable[[Record], Turn | None], reading: Reading) -> Iterator[Turn]:
+    """Parse records one by one. A record of the wrong shape is counted, and costs only itself."""
+    for record in records:
+        try:
+            turn = parse(record)
+        except MALFORMED:
+            reading.skipped["malformed record"] += 1
+        else:
+            if turn:
+                yield turn
+
+
+def counted(records: Iterable[Record], reading: Reading) -> Iterator[Record]:
+    for record in records:
+        reading.records += 1
+        yield record
+
+
+def note_unknown(reading: Reading, kind: object) -> None:
+    """Count a record's type. Only what looks like a type's name is kept, since these counts are stored unredacted."""
+    name = as_text(kind)
+    fits = _TYPE_NAME.fullmatch(name) and (name in reading.unknown or len(reading.unknown) < _UNKNOWN_TYPES)
+    reading.unknown[name if fits else "(other)"] += 1
