@@ -9,7 +9,7 @@ from pathlib import Path
 from funes_assets.sources.model import Reader, Source
 from recall_service.errors import BadInput
 
-READER_NAMES = ("claude", "codex", "pi", "omp")
+READER_NAMES = ("claude", "codex", "pi", "omp", "hermes", "amp", "opencode", "gemini")
 """The built-in readers. Each is `READER` in the module of its name, which is imported only when needed."""
 ENTRY_POINT_GROUP = "funes.readers"
 
