@@ -23,8 +23,7 @@ class Due:
     """The ledger's key. A file from elsewhere adds its path, so that it never stands in for this machine's copy."""
     recipe: str
     imported: bool
-    grown: bool = False
-    """Whether it was read before under the same recipe, so that its reader may go on from there."""
+    read_before: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def find_backlog(
     found = {(due.source.reader, due.key): due for due in _candidates(settings, agents, paths, own)}
     stamps = {} if everything else source_stamps(settings)
     changed = [
-        replace(due, grown=stamps.get(key, "").startswith(stamp(due.recipe, "")))
+        replace(due, read_before=key in stamps)
         for key, due in found.items()
         if stamps.get(key) != stamp(due.recipe, due.source.signature)
     ]

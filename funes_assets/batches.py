@@ -63,9 +63,13 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
     projects: dict[tuple[str | None, ...], str] = {}
     batch = Batch()
     for item in due:
-        before = next(iter(read_sources(settings, [(item.source.reader, item.key)])), None) if item.grown else None
+        before = (
+            next(iter(read_sources(settings, [(item.source.reader, item.key)])), None) if item.read_before else None
+        )
         saved: dict[str, Any] = json.loads(before.cursor) if before else {}
         reading = Reading(cursor=saved.get("reader", {}))
+        if before and before.recipe != item.recipe:
+            reading.cursor.pop("offset", None)  # The rest of the cursor keeps the ids as they were.
         sessions = msgspec.convert(saved.get("sessions", {}), Sessions)
         maker = BlockMaker(settings, IMPORTED if item.imported else LOCAL, sessions, projects)
         turns, failure = 0, None

@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from funes_assets.backlog import Due, find_backlog, is_just_written
+from funes_assets.backlog import Backlog, Due, find_backlog, is_just_written
 from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 from recall_service.store.ledger import Skipped, mark_read, record_outcome
@@ -62,7 +62,14 @@ def ingest(
     progress: Progress = unwatched,
 ) -> IngestReport:
     """Index what changed. `deadline` is on the `time.monotonic` clock, and progress is in bytes of transcript."""
-    backlog = find_backlog(settings, agents, paths, own=own)
+    return ingest_backlog(
+        settings, find_backlog(settings, agents, paths, own=own), deadline=deadline, progress=progress
+    )
+
+
+def ingest_backlog(
+    settings: Settings, backlog: Backlog, *, deadline: float | None = None, progress: Progress = unwatched
+) -> IngestReport:
     report = IngestReport(backlog.sources, backlog.imported_sources)
     if due := backlog.due:
         from funes_assets.batches import read_batches

@@ -1,0 +1,83 @@
+"""What `recall` is asked and what it answers, alike for the CLI, MCP and HTTP. Cheap to import."""
+
+from typing import Literal
+
+import msgspec
+
+from recall_service.errors import BadInput
+from recall_service.quoting import JSON_MARK
+from recall_service.store.filters import Filters
+
+MAX_QUERY_CHARS = 4000
+MAX_K = 100
+MAX_CANDIDATES = 200
+MAX_NEIGHBORS = 10
+
+
+class RecallRequest(msgspec.Struct, frozen=True, kw_only=True):
+    query: str = ""
+    k: int = 8
+    filters: Filters = Filters()
+    file: str | None = None
+    """Only passages that name this file. The query may then be empty."""
+    neighbors: int = 1
+    """Turns on each side of a hit to show the opening of."""
+    rerank: bool = True
+    candidates: int | None = None
+    """How many passages the cross-encoder reads."""
+    half_life_days: float = 30
+    brief: bool = False
+
+    def check(self) -> None:
+        if not self.query.strip() and not self.file:
+            raise BadInput("The query is empty. Say what to look for, or name a file.")
+        if max(len(self.query), len(self.file or "")) > MAX_QUERY_CHARS:
+            raise BadInput(f"A query is limited to {MAX_QUERY_CHARS} characters. Keep its most telling part.")
+        ranges = {
+            "k": (self.k, 1, MAX_K),
+            "candidates": (1 if self.candidates is None else self.candidates, 1, MAX_CANDIDATES),
+            "neighbors": (self.neighbors, 0, MAX_NEIGHBORS),
+            "half-life": (self.half_life_days, 0, 36_500),
+        }
+        for name, (value, least, most) in ranges.items():
+            if not least <= value <= most:
+                raise BadInput(f"{name} must be between {least} and {most}.")
+
+
+class Neighbor(msgspec.Struct, frozen=True, kw_only=True):
+    seq: int
+    role: str
+    block_type: str
+    text: str
+
+
+class Hit(msgspec.Struct, frozen=True, kw_only=True):
+    text: str
+    agent: str
+    host: str
+    project: str
+    session_id: str
+    seq: int
+    ts: str
+    role: str
+    block_type: str
+    score: float
+    age: str
+    block_id: str
+    start: int
+    """Where the chunk begins in its block."""
+    tool_name: str | None = None
+    neighbors: tuple[Neighbor, ...] = ()
+    superseded_by: tuple[str, ...] = ()
+    """Notes that say this passage no longer holds."""
+
+
+class Reply(msgspec.Struct, frozen=True, kw_only=True):
+    quoted: str = JSON_MARK["quoted"]
+    query: str
+    confidence: Literal["ok", "weak"]
+    hits: list[Hit]
+    memory: str | None = None
+    """Set when the hits come from someone else's memory."""
+    remarks: list[str] = []
+    """What the reader should know: a stale cache, missing vectors, a corrected word."""
