@@ -1,0 +1,91 @@
+"""What every asset is handed: the settings, whoever started the run, and the edge that keeps text out of Dagster."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from funes_assets.ingest import IngestReport
+from recall_service.errors import FunesError, Offline, RemoteError
+from recall_service.progress import Progress, unwatched
+from recall_service.settings import Settings
+
+OBSERVE_EVERY_S = 5.0
+
+
+@dataclass
+class Caller:
+    """The command that runs a job in its own process. A run that the UI or the daemon launched has a silent one."""
+
+    watch: Callable[[str], AbstractContextManager[Progress]] = lambda _: nullcontext(unwatched)
+    """Opens a progress bar for the asset of that name."""
+    ingested: Callable[[], IngestReport] | None = None
+    """Waits for an ingest that the command began while Dagster was still loading."""
+    agents: tuple[str, ...] | None = None
+    """Stands in for the run's partitions, which can only be a range. Empty means all."""
+    reports: dict[str, Any] = field(default_factory=dict)
+    errors: dict[str, BaseException] = field(default_factory=dict)
+    """By asset, as they were raised. Dagster is given only what `describe` makes of them."""
+
+
+@dataclass(frozen=True)
+class Funes:
+    """A plain object, not a configurable resource: Dagster would store those fields, a token among them."""
+
+    settings: Settings
+    caller: Caller
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext) -> Iterator[Progress]:
+        """An asset's work. Its progress goes to the caller and, every few seconds, to the UI."""
+        name = context.asset_key.to_user_string()
+        with self.guarded(name), self.caller.watch(name) as shown:
+            yield _observed(context, shown)
+
+    @contextmanager
+    def guarded(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            raise
+        except BaseException as error:  # noqa: BLE001 - A Rust panic is no Exception, and may quote its input.
+            self.caller.errors[name] = error
+            may_pass = type(error) in (Offline, RemoteError)
+            raise dg.Failure(describe(error), allow_retries=may_pass) from None
+
+
+def describe(error: BaseException) -> str:
+    """A failure in words that hold no transcript text. A library's own message may quote what it choked on."""
+    if isinstance(error, FunesError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno:
+        return f"{os.strerror(error.errno)}: {error.filename or 'the home folder'}."
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}. Its message may quote a "
+        "transcript, so it is left out. Run the command with FUNES_DEBUG=1 to see it."
+    )
+
+
+def _observed(context: dg.AssetExecutionContext, shown: Progress) -> Progress:
+    started = observed = time.monotonic()
+
+    def progress(done: int, total: int) -> None:
+        nonlocal observed
+        shown(done, total)
+        if done and (now := time.monotonic()) >= observed + OBSERVE_EVERY_S:
+            observed, left_s = now, round((now - started) * max(total - done, 0) / done)
+            percent = round(100 * done / max(total, done), 1)
+            metadata = {"done": done, "total": total, "percent": percent, "seconds_left": left_s}
+            description = f"{percent:.0f}% done, about {timedelta(seconds=left_s)} left"
+            context.log_event(dg.AssetObservation(context.asset_key, description, metadata=metadata))
+            context.log.info(description)
+
+    return progress

@@ -1,0 +1,94 @@
+"""`funes index`."""
+
+import atexit
+import gc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from recall_service.cli.output import json_option, remark, show
+from recall_service.settings import load_settings
+
+if TYPE_CHECKING:
+    from pipelines.summary import IndexSummary
+
+COLLECT_EVERY_OBJECTS = 1_000_000
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH|ORG/REPO]...")
+@click.option("--agent", "--harness", "agents", multiple=True, help="Read only this agent's history. May be repeated.")
+@click.option("--no-embed", is_flag=True, help="Make the text searchable by words, and leave the vectors for later.")
+@click.option("--own", is_flag=True, help="Adopt what is at PATH as your own history, so that `push` publishes it.")
+@click.option("--check", is_flag=True, help="Read and report, but write nothing. Exits 1 if anything would be skipped.")
+@json_option
+def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: bool, check: bool, as_json: bool) -> None:
+    """Add your agents' new turns to the memory.
+
+    With no PATH it looks wherever the agents keep their history. A PATH is a transcript, a folder, a chat export or
+    a trace dataset on the Hub. Ctrl-C keeps what is done, and recall works meanwhile.
+
+    \b
+    Examples:
+      funes index
+      funes index --agent claude --no-embed
+      funes index --own ~/old-laptop/.codex
+    """
+    spare_the_collector()
+    from funes_assets import ingest
+    from funes_assets.backlog import find_backlog
+    from funes_assets.census import take_census
+    from pipelines.indexing import run_index
+    from pipelines.summary import counted, render_check, render_index, summarise
+
+    if own and not paths:
+        raise click.UsageError("--own needs a PATH. What lies in your agents' own folders is yours already.")
+    settings = load_settings()
+    if check:
+        report = ingest.check(settings, agents=agents or None, paths=paths)
+        if not report.sources:
+            remark(_nothing_found(agents, paths))
+        show(report, as_json, render_check)
+        raise SystemExit(1 if report.skipped else 0)
+
+    backlog = find_backlog(settings, agents or None, paths, own=own)
+    if not backlog.sources and not take_census(settings).chunks:
+        remark(_nothing_found(agents, paths))
+        show(summarise(settings, None, {}), as_json, lambda _: "Nothing was indexed.")
+        return
+    summary = run_index(settings, backlog, agents=agents, embed=not no_embed)
+    show(summary, as_json, render_index)
+    explain_missing_vectors(summary)
+    if backlog.imported_sources:
+        remark(
+            f"{counted(backlog.imported_sources, 'source')} came from outside your agents' own folders. That counts "
+            "as an import: searchable here, but never published. If it is your own history, run this again with --own."
+        )
+
+
+def explain_missing_vectors(summary: "IndexSummary") -> None:
+    if summary.vectors_unavailable:
+        remark(f"Vectors are missing, so recall goes by words alone for now. {summary.vectors_unavailable}")
+
+
+def spare_the_collector() -> None:
+    """Loading Dagster makes half a million objects that all stay. Walking them, then and at exit, doubles its cost."""
+    gc.set_threshold(COLLECT_EVERY_OBJECTS)
+    atexit.register(gc.freeze)
+
+
+def _nothing_found(agents: Sequence[str], paths: Sequence[Path]) -> str:
+    from funes_assets.sources.registry import places
+
+    if paths:
+        return f"No history{' of ' + ' or '.join(agents) if agents else ''} was found in {', '.join(map(str, paths))}."
+    looked = [(name, place) for name, found in places().items() if not agents or name in agents for place in found]
+    return "\n".join(
+        [
+            "No agent history was found. These places were searched:",
+            *(f"  {name:10} {place}" for name, place in looked),
+            "Run `funes index PATH` if it lies elsewhere, or `funes demo` to try the pipeline on sample sessions.",
+        ]
+    )

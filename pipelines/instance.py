@@ -1,0 +1,40 @@
+"""The Dagster instance in the home, which the commands and the UI share."""
+
+from pathlib import Path
+
+import dagster as dg
+import sqlalchemy
+import yaml
+
+from pipelines.storage import HISTORY, create_history
+from recall_service.errors import BadInput, MemoryUnusable
+from recall_service.files import write_atomically
+from recall_service.settings import Settings
+
+SHIPPED_CONFIG = Path(__file__).with_name("dagster.yaml")
+
+
+def instance_folder(settings: Settings) -> Path:
+    """What `DAGSTER_HOME` names. It is made on first use."""
+    folder = settings.create_home() / "dagster"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not (folder / SHIPPED_CONFIG.name).exists():
+        write_atomically(folder / SHIPPED_CONFIG.name, SHIPPED_CONFIG.read_bytes())
+    create_history(folder / HISTORY, template=settings.cache_dir / f"dagster-{dg.__version__}-history")
+    return folder
+
+
+def open_instance(settings: Settings) -> dg.DagsterInstance:
+    folder = instance_folder(settings)
+    try:
+        instance = dg.DagsterInstance.from_config(str(folder))
+        instance.get_run_ids(limit=1)
+        instance.event_log_storage.get_maximum_record_id()
+    except (dg.DagsterInvalidConfigError, yaml.YAMLError) as error:
+        raise BadInput(f"{folder / SHIPPED_CONFIG.name} is wrong: {error}\nMend it, or delete it.") from None
+    except sqlalchemy.exc.DatabaseError as error:
+        raise MemoryUnusable(
+            f"Cannot open Dagster's run history: {error.orig}. "
+            f"If it is damaged, delete {folder / HISTORY}: the memory does not depend on it."
+        ) from None
+    return instance

@@ -1,0 +1,34 @@
+"""Running a job in this process, on the home's instance, so that the UI shows it like any other run."""
+
+import os
+from collections.abc import Mapping
+
+import dagster as dg
+
+from funes_assets.resources import Caller, describe
+from pipelines.definitions import build_definitions
+from pipelines.instance import open_instance
+from recall_service.errors import FunesError
+from recall_service.settings import Settings
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_job(settings: Settings, name: str, caller: Caller, tags: Mapping[str, str] | None = None) -> str:
+    """Run it to its end and return the run's id. The assets' reports and errors are left with `caller`."""
+    job = build_definitions(settings, caller).resolve_job_def(name)
+    with open_instance(settings) as instance:
+        try:
+            result = job.execute_in_process(QUIET, instance, raise_on_error=False, tags=tags)
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+    if not result.success and not caller.errors:
+        raise FunesError(f"The run {result.run_id} failed. `funes ui` shows where.")
+    return result.run_id
+
+
+def raise_first_error(caller: Caller) -> None:
+    for error in caller.errors.values():
+        if isinstance(error, FunesError | OSError | ModuleNotFoundError) or os.environ.get("FUNES_DEBUG"):
+            raise error
+        raise FunesError(describe(error))

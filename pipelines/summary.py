@@ -1,0 +1,79 @@
+"""What a run of the index job did, as JSON and in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from funes_assets.census import take_census
+from funes_assets.ingest import IngestReport
+from recall_service.quoting import inert
+from recall_service.settings import Settings
+from recall_service.store.ledger import Skipped
+
+LISTED_LOSSES = 20
+
+
+class IndexSummary(msgspec.Struct, frozen=True, kw_only=True):
+    run_id: str | None
+    read: IngestReport
+    embedded: int
+    sessions: int
+    chunks: int
+    vectors_pending: int
+    model: str | None
+    vectors_unavailable: str | None
+
+
+def summarise(settings: Settings, run_id: str | None, reports: Mapping[str, Any]) -> IndexSummary:
+    census, vectors = take_census(settings), reports.get("vectors")
+    return IndexSummary(
+        run_id=run_id,
+        read=reports.get("chunks") or IngestReport(),
+        embedded=vectors.embedded if vectors else 0,
+        sessions=census.sessions,
+        chunks=sum(census.chunks.values()),
+        vectors_pending=sum(census.pending.values()),
+        model=census.model,
+        vectors_unavailable=vectors.unavailable if vectors else None,
+    )
+
+
+def render_index(summary: IndexSummary) -> str:
+    read = summary.read
+    if read.sources_read:
+        changes = [f"{counted(read.chunks_added, 'chunk')} added"]
+        changes += [f"{counted(read.blocks_replaced, 'block')} updated"] * bool(read.blocks_replaced)
+        changes += [f"{counted(read.blocks_forgotten, 'forgotten block')} kept out"] * bool(read.blocks_forgotten)
+        changes += [f"{counted(read.excluded_turns, 'turn')} left out by your settings"] * bool(read.excluded_turns)
+        lines = [f"Read {read.sources_read:,} of {counted(read.sources, 'source')}: {', '.join(changes)}."]
+    else:
+        lines = [f"Nothing new in {counted(read.sources, 'source')}."]
+    lines += render_losses(read.skipped)
+    if summary.embedded:
+        lines.append(f"Embedded {counted(summary.embedded, 'text')} with {summary.model}.")
+    lines.append(f"The memory holds {counted(summary.sessions, 'session')} in {counted(summary.chunks, 'chunk')}.")
+    if summary.vectors_pending:
+        lines.append(
+            f"Vectors are pending for {counted(summary.vectors_pending, 'chunk')}, which recall finds by words "
+            "until `funes index` embeds them."
+        )
+    return inert("\n".join(lines))
+
+
+def render_check(report: IngestReport) -> str:
+    head = f"Checked {counted(report.sources_read, 'source')}: {counted(report.turns, 'turn')}. Nothing was written."
+    return inert("\n".join([head, *render_losses(report.skipped)]))
+
+
+def render_losses(losses: Sequence[Skipped]) -> list[str]:
+    if not losses:
+        return []
+    lines = ["Skipped:", *(f"  {loss.path}: {loss.reason} ({loss.count:,})" for loss in losses[:LISTED_LOSSES])]
+    if (more := len(losses) - LISTED_LOSSES) > 0:
+        lines.append(f"  and {more:,} more, which --json lists")
+    return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
