@@ -9,22 +9,21 @@ _QUOTES = ("`", '"', "'")
 def drop_private(text: str) -> str:
     """The text less every private section. Sections nest, and one that is never closed runs to the end.
 
-    An opening tag that is quoted on its own, as in "wrap it in `<private>`", and never closed is a mention, and stays.
+    An opening tag that is never closed and is quoted alone, as in "wrap it in `<private>`", is a mention and stays.
     """
-    tags = list(_TAG.finditer(text))
-    if not tags:
-        return text
-    last_close = max((tag.start() for tag in tags if tag[1]), default=-1)
-    kept, resume, depth = [], 0, 0
-    for tag in tags:
-        if tag[1]:
-            if depth:
-                depth, resume = depth - 1, tag.end()
-        elif tag.start() < last_close or not _is_quoted(tag):
-            if not depth:
-                kept.append(text[resume : tag.start()])
-            depth += 1
-    return "".join(kept) + ("" if depth else text[resume:])
+    unclosed: list[re.Match[str]] = []
+    sections: list[tuple[int, int]] = []
+    for tag in _TAG.finditer(text):
+        if not tag[1]:
+            unclosed.append(tag)
+        elif unclosed:
+            sections.append((unclosed.pop().start(), tag.end()))
+    sections += [(tag.start(), len(text)) for tag in unclosed if not _is_quoted(tag)]
+    kept, resume = [], 0
+    for start, stop in sorted(sections):
+        kept.append(text[resume:start])
+        resume = max(resume, stop)
+    return "".join([*kept, text[resume:]])
 
 
 def _is_quoted(tag: re.Match[str]) -> bool:

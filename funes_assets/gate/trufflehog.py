@@ -1,0 +1,163 @@
+"""One run of TruffleHog over staged files, believed only when it proves that it read them all."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import signal
+import string
+import subprocess
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from funes_assets.gate.staging import PREAMBLE, staging_folder
+from recall_service.errors import ScanFailed
+from recall_service.settings import Settings
+
+ARGUMENTS = (
+    "--json",
+    # Without these two it sends each candidate to its provider, and replaces its own binary.
+    "--no-verification",
+    "--no-update",
+    "--fail",
+    "--fail-on-scan-errors",
+    # Without these two it drops values that two detectors match, and values that contain a dictionary word.
+    "--allow-verification-overlap",
+    "--results=verified,unknown,unverified,filtered_unverified",
+)
+FOUND_SOMETHING = 183
+CANARY = "canary"
+INSTALL = (
+    "Install a current TruffleHog 3 from https://github.com/trufflesecurity/trufflehog/releases (PyPI's `trufflehog` is "
+    "another program), and put it on the PATH or name it in FUNES_TRUFFLEHOG. To rely on the embedded scanner alone, "
+    "set FUNES_GATE_SCANNERS=builtin."
+)
+# A build from source calls itself "dev".
+_KNOWN_VERSION = re.compile(r"v?3\.\d.*|dev")
+_BASE62 = string.digits + string.ascii_uppercase + string.ascii_lowercase
+
+
+class Finding(msgspec.Struct, frozen=True):
+    detector: str
+    values: tuple[str, ...]
+    """As TruffleHog reports them: it gives no offsets, and a value may be normalised or joined to another."""
+
+    def __repr__(self) -> str:
+        return f"Finding({self.detector})"
+
+
+class _Record(msgspec.Struct, rename="pascal"):
+    detector_name: str
+    source_metadata: dict[str, dict[str, dict[str, object]]]
+    raw: str = ""
+    raw_v2: str = ""
+    secret_parts: dict[str, str] | None = None
+
+
+class _LogLine(msgspec.Struct):
+    level: str = ""
+    msg: str = ""
+    chunks: int | None = None
+    trufflehog_version: str = ""
+
+
+def find_program(settings: Settings) -> str:
+    if program := shutil.which(Path(settings.trufflehog).expanduser()):
+        return str(Path(program).absolute())
+    raise _failure(f"was not found as `{settings.trufflehog}`")
+
+
+def run_trufflehog(settings: Settings, files: Sequence[bytes]) -> dict[int, list[Finding]]:
+    """Findings by the position of their file. Each file is at most `staging.ROOM_BYTES` long."""
+    program = find_program(settings)
+    contents = {str(number): content for number, content in enumerate(files)} | {CANARY: _canary()}
+    with staging_folder(settings) as folder:
+        (folder / "files").mkdir()
+        for name, content in contents.items():
+            (folder / "files" / name).write_bytes(PREAMBLE + content)
+        status = _run(program, folder, settings.gate.timeout_s)
+        _check_log(folder / "log", status, len(contents))
+        found = _read_findings(folder / "findings")
+    if not found.keys() <= contents.keys():
+        raise _failure("reported on a file that it was not given")
+    if not found.pop(CANARY, None):
+        raise _failure("missed the made-up token that was planted to test it")
+    return {int(name): findings for name, findings in found.items()}
+
+
+def _run(program: str, folder: Path, timeout_s: int) -> int:
+    command = [program, "filesystem", str(folder / "files"), *ARGUMENTS]
+    with (folder / "findings").open("wb") as findings, (folder / "log").open("wb") as log:
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=findings,
+                stderr=log,
+                env=os.environ | {"TMPDIR": str(folder)},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise _failure(f"could not be started ({error.strerror})") from None
+    try:
+        return process.wait(timeout_s)
+    except subprocess.TimeoutExpired:
+        raise _failure(f"did not finish in {timeout_s} s (`timeout_s` under [gate] in config.toml)") from None
+    finally:
+        # A release build scans in a child of its own, so the whole group has to go.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _check_log(path: Path, status: int, file_count: int) -> None:
+    """TruffleHog exits 0 when it is signalled, and only logs a file that it could not read. Its log is never quoted."""
+    lines = []
+    with path.open("rb") as log:
+        for line in log:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+                lines.append(msgspec.json.decode(line, type=_LogLine))
+    closing = next((line for line in lines if line.msg == "finished scanning"), None)
+    if closing is None:
+        ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        raise _failure(f"{ending} before it finished: it crashed, was stopped, is too old or is another program")
+    if not _KNOWN_VERSION.fullmatch(closing.trufflehog_version):
+        raise _failure("is not version 3")
+    if any(line.level == "error" for line in lines):
+        raise _failure("logged an error, so a file or a detector may have been skipped")
+    if closing.chunks != file_count:
+        raise _failure(f"read {closing.chunks} of the {file_count} files that it was given")
+    if status not in (0, FOUND_SOMETHING):
+        raise _failure(f"exited with status {status}")
+    if status == 0:
+        raise _failure("exited as if it had missed the made-up token that was planted to test it")
+
+
+def _read_findings(path: Path) -> dict[str, list[Finding]]:
+    found: dict[str, list[Finding]] = {}
+    with path.open("rb") as lines:
+        for line in lines:
+            try:
+                record = msgspec.json.decode(line, type=_Record)
+                # Its line numbers are counted in decoded text, so only the file's name is believed.
+                name = Path(str(record.source_metadata["Data"]["Filesystem"]["file"])).name
+            except (msgspec.DecodeError, UnicodeDecodeError, KeyError):
+                raise _failure("printed something that is not a finding") from None
+            values = (record.raw, record.raw_v2, *(record.secret_parts or {}).values())
+            found.setdefault(name, []).append(Finding(record.detector_name, tuple(filter(None, values))))
+    return found
+
+
+def _canary() -> bytes:
+    """A GitHub token that nobody issued, with its checksum."""
+    body = "".join(secrets.choice(_BASE62) for _ in range(30))
+    checksum = "".join(_BASE62[zlib.crc32(body.encode()) // 62**place % 62] for place in reversed(range(6)))
+    return f"GITHUB_TOKEN=ghp_{body}{checksum}\n".encode()
+
+
+def _failure(what: str) -> ScanFailed:
+    return ScanFailed(f"TruffleHog {what}. Nothing unscanned is uploaded. {INSTALL}")

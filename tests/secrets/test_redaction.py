@@ -1,0 +1,152 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+from funes_assets.redaction.private import drop_private
+from funes_assets.redaction.redactor import MARKER, Redactor, load_redactor
+from funes_assets.redaction.rulebook import Rulebook
+from funes_assets.redaction.views import WINDOW_BYTES
+from recall_service.errors import ScanFailed
+from recall_service.settings import RedactionSettings
+from tests.support.plant import planted
+from tests.support.shapes import shaped
+
+HARMLESS = [
+    "token := parseToken(r.Header)",
+    "accessToken = excluded.accessToken",
+    "password = request.form['password']",
+    'password: "${DB_PASSWORD}"',
+    "export API_KEY=your-api-key-here",
+    "DB_PASSWORD=$(cat /run/secrets/db)",
+    "Authorization: Bearer ${GITHUB_TOKEN}",
+    "postgres://user:${PGPASSWORD}@localhost:5432/app",
+    "max_token: 128000000000",
+    "commit 9fceb02d0ae598e95dc970b74767f19372d61af8\n9fceb02d0ae598e95dc970b74767f19372d61af8\n",
+    "session 55d470da-618d-462b-82bf-3ed940f6f12a",
+    "ses_3f9aK2mQx7LbN4pRt8VwYz1CdE",
+    "toolu_01G9hh97HDQRyF9mqZ73cdZo",
+    "the password is required, and the token is short-lived",
+    'cmd/main.go:56: flag("password")\ncmd/convert_sha256.go:79: x',
+    "https://shop.supabase.co and sk-learn-compatible-estimators",
+    "mysql -h db1 -u app -p app",
+    "a\0b\0c \ud83d \ufeff",
+    "",
+]
+
+
+@pytest.fixture
+def redactor(settings):
+    return load_redactor(settings)
+
+
+def token(seed=0):
+    return next(case["secret"] for case in planted(seed) if case["kind"] == "github_classic")
+
+
+@pytest.mark.parametrize("make", [planted, shaped])
+def test_no_planted_secret_survives_and_a_second_pass_changes_nothing(redactor, make):
+    cases = [case for seed in range(3) for case in make(seed)]
+
+    redacted = redactor.redact([f"before\n{case['text']}" for case in cases])
+
+    assert [(c["kind"], c["context"]) for c, text in zip(cases, redacted, strict=True) if c["secret"] in text] == []
+    assert all(text.startswith("before\n") for text in redacted)
+    assert redactor.redact(redacted) == redacted
+    assert redactor.detect(redacted) == {}
+
+
+def test_code_placeholders_and_ids_come_back_verbatim(redactor):
+    assert redactor.redact(HARMLESS) == HARMLESS
+
+
+def test_only_the_secret_is_replaced(redactor):
+    assert redactor.redact([f"\ufeffclé \ud83d ({token()}). Fin"]) == [f"\ufeffclé \ud83d ({MARKER}). Fin"]
+
+
+def test_a_text_is_redacted_alike_whatever_comes_with_it(redactor):
+    rng = random.Random(5)
+    whole = [case["text"] for case in planted(5) + shaped(5)]
+    cuts = [rng.randrange(len(text)) for text in whole]
+    texts = [half for text, cut in zip(whole, cuts, strict=True) for half in (text[:cut], text[cut:])] + whole
+
+    with ThreadPoolExecutor(4) as threads:
+        alone = [text for [text] in threads.map(lambda text: redactor.redact([text]), texts)]
+
+    assert redactor.redact(texts) == alone
+
+
+def test_the_sieve_lets_through_all_that_the_full_rules_find(settings, redactor):
+    rulebook = Rulebook(settings.cache_dir, [])
+    rulebook.sieve = rulebook.full
+    texts = [case["text"] for case in planted(6) + shaped(6)]
+
+    assert redactor.detect(texts) == Redactor(rulebook).detect(texts)
+
+
+def test_secrets_on_the_seams_of_a_long_block_are_found(redactor):
+    cases = [case for case in planted(7) if case["context"] == "cat_n" and case["kind"] in ("pem_rsa", "openai")]
+    for case in cases:
+        texts = [
+            "a line\n" * (size // 7) + case["text"] + "é, " * 40_000
+            for size in range(WINDOW_BYTES - 900, WINDOW_BYTES + 99, 99)
+        ]
+
+        assert [
+            text for text in redactor.redact(texts) if case["secret"] in text or not text.endswith("é, " * 40_000)
+        ] == []
+    assert len(cases) == 2
+
+
+def with_rules(settings, text):
+    (settings.create_home() / "mine.yml").write_text(text)
+    return msgspec.structs.replace(settings, redaction=RedactionSettings(rules=("mine.yml",)))
+
+
+def test_the_owners_rules_apply_and_end_even_when_they_match_the_marker(settings, redactor):
+    mine = load_redactor(
+        with_rules(settings, "rules: [{id: acme.badge, name: Badge, pattern: '(ACME-[0-9]{6}|DACT)'}]")
+    )
+
+    assert mine.redact(["badge ACME-493817 lost"]) == [f"badge {MARKER} lost"]
+    assert mine.version != redactor.version
+
+
+@pytest.mark.parametrize("rules", ["rules: [{id: a, name: a, pattern: '('}]", "rules: {"])
+def test_rules_that_do_not_compile_stop_everything(settings, rules):
+    with pytest.raises(ScanFailed, match=r"config\.toml"):
+        load_redactor(with_rules(settings, rules))
+
+
+def test_a_missing_rule_file_stops_everything(settings):
+    with pytest.raises(ScanFailed, match=r"gone\.yml"):
+        load_redactor(msgspec.structs.replace(settings, redaction=RedactionSettings(rules=("gone.yml",))))
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    Rulebook(tmp_path, [])
+    for path in (tmp_path / "rules").iterdir():
+        content = path.read_bytes()
+        path.write_bytes(content[:2000] + bytes(500) + content[2500:])
+
+    assert Redactor(Rulebook(tmp_path, [])).redact([token()]) == [MARKER]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("a <private>b</private> c <PRIVATE>d\ne</Private>", "a  c "),
+        ("a <private>b <private>c</private> d</private> e", "a  e"),
+        ("a <private>b, never closed", "a "),
+        ('{"text": "a <private>b<\\/private> c"}', '{"text": "a  c"}'),
+        ("wrap it in `<private>` tags", "wrap it in `<private>` tags"),
+        ("`<private>` b </private> c", "` c"),
+        ("`<private>` works, so <private>b", "`<private>` works, so "),
+        ("`<private>` works, so <private>b</private> c", "`<private>` works, so  c"),
+        ("a </private> b", "a </private> b"),
+    ],
+)
+def test_private_sections_are_dropped(text, kept):
+    assert drop_private(text) == kept
