@@ -14,13 +14,13 @@ from recall_service.settings import Settings
 FILE_BYTES = 10_240
 # More than a 4,096-bit private key, so that one file holds all of any secret.
 OVERLAP_BYTES = 4096
-# TruffleHog silently skips what it takes for an image or a program. Those signatures lie in the first 300 bytes.
+# TruffleHog silently skips what it takes for an image or a program. Most signatures lie in the first 300 bytes.
 PREAMBLE = b"staged text\n".ljust(300, b"\n")
 ROOM_BYTES = FILE_BYTES - len(PREAMBLE)
 
 _TAG, _DEFUSED_TAG = b"trufflehog:ignore", b"trufflehog_ignore"
-# TruffleHog looks for its tag after decoding, and base 64 spells a word in three ways.
-_DEFUSED = {_TAG: _DEFUSED_TAG, b"<svg": b"<_vg", b"\0": b"\n"} | {
+# SVG and PDF are recognised anywhere. TruffleHog also obeys its tag in base 64, which has three spellings.
+_DEFUSED = {_TAG: _DEFUSED_TAG, b"<svg": b"<_vg", b"%PDF-": b"%PDF_", b"\0": b"\n"} | {
     base64.b64encode(lead + _TAG)[4:-4]: base64.b64encode(lead + _DEFUSED_TAG)[4:-4] for lead in (b"", b" ", b"  ")
 }
 

@@ -32,8 +32,8 @@ ARGUMENTS = (
 FOUND_SOMETHING = 183
 CANARY = "canary"
 INSTALL = (
-    "Install a current TruffleHog 3 from https://github.com/trufflesecurity/trufflehog/releases (PyPI's `trufflehog` is "
-    "another program), and put it on the PATH or name it in FUNES_TRUFFLEHOG. To rely on the embedded scanner alone, "
+    "Install a current TruffleHog 3 from https://github.com/trufflesecurity/trufflehog/releases (PyPI's `trufflehog` "
+    "is another program), and put it on the PATH or name it in FUNES_TRUFFLEHOG. To rely on the embedded scanner alone, "
     "set FUNES_GATE_SCANNERS=builtin."
 )
 # A build from source calls itself "dev".

@@ -16,7 +16,7 @@ REQUIRED = {"--json", "--no-verification", "--no-update"}
 ALL_RESULTS = "--results=verified,unknown,unverified,filtered_unverified"
 OPTIONAL = {"--fail", "--fail-on-scan-errors", "--allow-verification-overlap", ALL_RESULTS}
 CHUNK_BYTES = 10_240
-SKIPPED_TYPES = (b"%PDF-", b"GIF89a", b"<svg", b"\x7fELF")
+SKIPPED_TYPES = re.compile(rb"^GIF89a|^<svg|^\x7fELF|%PDF-")
 DETECTORS = {
     "Github": r"\b(gh[pousr]_[A-Za-z0-9]{36})\b",
     "Gitlab": r"(?is)gitlab.{0,40}?\b([a-z0-9]{20,22})\b",
@@ -77,7 +77,7 @@ def main(own_folder, arguments):
     chunks = reported = 0
     for path in paths[1:] if fault == "skip_file" else paths:
         content = path.read_bytes()
-        if content.startswith(SKIPPED_TYPES):
+        if SKIPPED_TYPES.search(content[:3072]):
             continue
         for start in range(0, len(content), CHUNK_BYTES):
             chunks += 1
