@@ -1,0 +1,1 @@
+"""The memory as a service: MCP tools, a JSON API and a web page."""

@@ -1,0 +1,52 @@
+"""The servers' answers, as replies for the API and as text for agents. This is where the heavy imports are."""
+
+from collections.abc import Mapping
+
+from recall_service.search.reads import READS
+from recall_service.search.recall import Recaller
+from recall_service.search.render import render_recall
+from recall_service.search.replies import checked
+from recall_service.search.request import RecallRequest, Reply
+from recall_service.search.service import open_memory
+from recall_service.settings import Settings
+from recall_service.status import Status, memory_status
+from recall_service.store.filters import Filters
+from recall_service.store.memory import Memory
+from recall_service.usage import count_call
+
+Arguments = Mapping[str, object]
+_FILTERS = {*Filters.__struct_fields__, "type"}
+_RECALL_SPELLINGS = {"q": "query", "half_life": "half_life_days"}
+
+
+class Answers:
+    def __init__(self, settings: Settings, name: str | None) -> None:
+        self.settings, self.name = settings, name
+        self._recaller = Recaller(settings, name)
+
+    @property
+    def memory(self) -> Memory:
+        return open_memory(self.settings, self.name)
+
+    def warm_up(self) -> None:
+        self._recaller.warm_up()
+
+    def recall(self, arguments: Arguments, caller: str | None) -> Reply:
+        filters = checked(Filters, {name: value for name, value in arguments.items() if name in _FILTERS})
+        rest = {_RECALL_SPELLINGS.get(name, name): value for name, value in arguments.items() if name not in _FILTERS}
+        reply = self._recaller.recall(checked(RecallRequest, rest | {"filters": filters}))
+        count_call(self.settings, caller)
+        return reply
+
+    def recall_text(self, arguments: Arguments, caller: str | None) -> str:
+        return render_recall(self.recall(arguments, caller), brief=bool(arguments.get("brief")))
+
+    def read(self, name: str, arguments: Arguments) -> object:
+        return READS[name].answer(self.memory, arguments)
+
+    def read_text(self, name: str, arguments: Arguments) -> str:
+        # A server reads one memory, so the calls that it suggests name none.
+        return READS[name].render(self.read(name, arguments), None)
+
+    def status(self) -> Status:
+        return memory_status(self.settings, self.name)

@@ -1,0 +1,57 @@
+"""What stands behind every transport. Importing it loads no table or model, so that a handshake never waits."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio.to_thread
+
+from recall_service.errors import FunesError, MemoryUnusable
+from recall_service.settings import Settings
+
+if TYPE_CHECKING:
+    from recall_service.server.answers import Answers
+
+# More would only share the same cores, and each thread keeps the memory that its largest read needed.
+READS_AT_ONCE = 4
+Result = TypeVar("Result")
+Remember = Callable[[str, str | None, str | None], str]
+"""Saves a note from its text, its project and the passage that it supersedes, and says what became of it."""
+
+
+class Backend:
+    def __init__(self, settings: Settings, memory: str | None = None) -> None:
+        self.settings, self.memory = settings, memory
+        self._answers: Answers | None = None
+        self._loading = threading.Lock()
+        self._warming = threading.Lock()
+        self._limiter = anyio.CapacityLimiter(READS_AT_ONCE)
+
+    async def run(self, work: Callable[["Answers"], Result]) -> Result:
+        """Do a read on a worker thread. A client that leaves does not have to wait for it."""
+        try:
+            return await anyio.to_thread.run_sync(
+                lambda: work(self._loaded()), limiter=self._limiter, abandon_on_cancel=True
+            )
+        except OSError as error:
+            raise MemoryUnusable(f"Cannot use the memory: {error}. Run `funes doctor`.") from None
+
+    def warm_up(self, after_s: float = 0) -> None:
+        """Load the tables and models in the background, once."""
+        if self._warming.acquire(blocking=False):
+            timer = threading.Timer(after_s, self._warm)
+            timer.daemon = True
+            timer.start()
+
+    def _warm(self) -> None:
+        with suppress(FunesError, OSError):  # The first real call meets the same failure, and has someone to tell.
+            self._loaded().warm_up()
+
+    def _loaded(self) -> "Answers":
+        with self._loading:
+            if self._answers is None:
+                from recall_service.server.answers import Answers
+
+                self._answers = Answers(self.settings, self.memory)
+        return self._answers
