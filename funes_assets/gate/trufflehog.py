@@ -33,8 +33,8 @@ FOUND_SOMETHING = 183
 CANARY = "canary"
 INSTALL = (
     "Install a current TruffleHog 3 from https://github.com/trufflesecurity/trufflehog/releases (PyPI's `trufflehog` "
-    "is another program), and put it on the PATH or name it in FUNES_TRUFFLEHOG. To rely on the embedded scanner alone, "
-    "set FUNES_GATE_SCANNERS=builtin."
+    "is another program), and put it on the PATH or name it in FUNES_TRUFFLEHOG. To rely on the embedded scanner "
+    "alone, set FUNES_GATE_SCANNERS=builtin."
 )
 # A build from source calls itself "dev".
 _KNOWN_VERSION = re.compile(r"v?3\.\d.*|dev")

@@ -1,0 +1,87 @@
+"""Notes as the memory holds them: listing, finding, and which passages they supersede."""
+
+import functools
+from itertools import islice
+
+import msgspec
+
+from recall_service.errors import BadInput, NotFound
+from recall_service.store.filters import Filters, all_of, literal
+from recall_service.store.memory import Memory
+from recall_service.store.schema import StoredBlock
+from recall_service.times import iso
+
+NOTE = "note"
+"""A note's agent and role. Its id is its session's and its turn's."""
+CHECKPOINT = "checkpoint"
+ID_PREFIX = "note-"
+ALL_NOTES = f"agent = '{NOTE}'"
+TITLE_CHARS = 100
+SUMMARY_CHARS = 300
+
+
+class Note(msgspec.Struct, frozen=True, kw_only=True):
+    note_id: str
+    block_id: str
+    kind: str
+    title: str
+    project: str
+    host: str
+    ts: str
+    supersedes: tuple[str, ...]
+    """Block ids."""
+    text: str
+
+
+def as_note(block: StoredBlock) -> Note:
+    return Note(
+        note_id=block.session_id,
+        block_id=block.block_id,
+        kind=block.tool_name or NOTE,
+        title=block.text.lstrip("# \t\r\n").partition("\n")[0].strip()[:TITLE_CHARS],
+        project=block.project,
+        host=block.host,
+        ts=iso(block.ts_ms),
+        supersedes=tuple((block.tool_use_id or "").split()),
+        text=block.text,
+    )
+
+
+def list_notes(
+    memory: Memory, project: str | None = None, containing: str | None = None, limit: int = 50
+) -> list[Note]:
+    """Newest first. `containing` is literal text, in any case."""
+    heads = memory.heads(["block_id", "ts_ms"], all_of(ALL_NOTES, Filters(project=project).where()))
+    ids = heads.sort_by([("ts_ms", "descending"), ("block_id", "ascending")])["block_id"].to_pylist()
+    blocks = (block for start in range(0, len(ids), 100) for block in memory.blocks_by_id(ids[start : start + 100]))
+    wanted = (containing or "").casefold()
+    return list(islice((as_note(block) for block in blocks if wanted in block.text.casefold()), limit))
+
+
+def find_note(memory: Memory, name: str) -> Note:
+    """The note with this id, or with the only id that begins so."""
+    prefix = ID_PREFIX + name.removeprefix(ID_PREFIX)
+    where = all_of(ALL_NOTES, f"starts_with(session_id, {literal(prefix)})")
+    ids = memory.heads(["block_id"], where)["block_id"].to_pylist() if prefix != ID_PREFIX else []
+    if len(ids) > 1:
+        raise BadInput(f"{len(ids)} notes begin with {prefix[:40]!r}. Give more of the id.")
+    for block in memory.blocks_by_id(ids):
+        return as_note(block)
+    raise NotFound(f"There is no note {prefix[:40]!r}. `funes note list --fresh` shows them all.")
+
+
+def superseding(memory: Memory) -> dict[str, tuple[str, ...]]:
+    """By the id of each superseded block, a line for each note that supersedes it, oldest first."""
+    chunks = memory.chunks()
+    return {} if chunks is None else _superseding(memory, chunks.version)
+
+
+@functools.lru_cache(maxsize=4)
+def _superseding(memory: Memory, version: int) -> dict[str, tuple[str, ...]]:
+    heads = memory.heads(["session_id", "ts_ms", "tool_use_id", "text"], f"{ALL_NOTES} AND tool_use_id IS NOT NULL")
+    lines: dict[str, tuple[str, ...]] = {}
+    for note in heads.sort_by("ts_ms").to_pylist():
+        line = f"{note['session_id']}, {iso(note['ts_ms'])[:10]}: {' '.join(note['text'].split())[:SUMMARY_CHARS]}"
+        for block_id in note["tool_use_id"].split():
+            lines[block_id] = (*lines.get(block_id, ()), line)
+    return lines
