@@ -22,9 +22,17 @@ UNSAFE = {
     "hermes": "its one-shot mode approves every tool call, and no mode is documented to have no tools",
     "amp": "no setting is documented to turn all tools off, and every thread is saved on its server",
 }
+# Codex has no single switch. Its newer models are always offered `exec`, which runs nothing without `code_mode_host`.
 _CODEX_FEATURES = (
-    "hooks shell_tool unified_exec view_image apps plugins multi_agent goals sleep_tool image_generation tool_suggest "
-    "browser_use computer_use memories"
+    "hooks shell_tool unified_exec code_mode_host view_image apps plugins multi_agent goals sleep_tool "
+    "image_generation tool_suggest browser_use computer_use memories"
+)
+_CODEX_SETTINGS = (
+    "agents.enabled=false",
+    "tools.experimental_request_user_input.enabled=false",
+    'web_search="disabled"',
+    'approval_policy="never"',
+    "notify=[]",
 )
 
 
@@ -95,7 +103,7 @@ def _codex(scratch: Path) -> Run:
         raise BadInput(f"{config} cannot be parsed, so its servers cannot be switched off. Mend it first.") from None
     off = ", ".join(f"{json.dumps(name)} = {{enabled = false}}" for name in servers)
     overrides = [f"features.{name}=false" for name in _CODEX_FEATURES.split()]
-    overrides += ['web_search="disabled"', 'approval_policy="never"', "notify=[]", f"mcp_servers={{{off}}}"]
+    overrides += [*_CODEX_SETTINGS, f"mcp_servers={{{off}}}"]
     args = ["exec", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only"]
     return [*args, *(word for override in overrides for word in ("-c", override)), "-"], {}
 

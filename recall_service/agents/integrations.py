@@ -45,9 +45,12 @@ def _claude(launch: Launch, folder: Path) -> list[Part]:
 
 def _codex(launch: Launch, folder: Path) -> list[Part]:
     override = folder / "AGENTS.override.md"
-    approved = {tool: {"approval_mode": "approve"} for tool in READ_TOOLS}
+    options = {
+        "env_vars": ["HF_TOKEN"],
+        "omit_tools_from": ["deferred"],  # Otherwise the model sees the tools only after searching for them.
+    }
     return [
-        Server(folder / "config.toml", "mcp_servers", launch.server | {"env_vars": ["HF_TOKEN"], "tools": approved}),
+        Server(folder / "config.toml", "mcp_servers", launch.server | options),
         *_grouped_hooks(launch, folder / "hooks.json", turn_end="Stop"),
         _block(override if override.is_file() and override.stat().st_size else folder / "AGENTS.md"),
     ]

@@ -1,0 +1,140 @@
+"""The one background process behind `funes hook`. It starts holding the lock whose descriptor is its argument.
+
+New turns are indexed on the main thread as their markers come. Whatever is slow or needs the network runs on a second
+thread, so that no turn waits behind an embedding step or a push.
+"""
+
+import fcntl
+import os
+import sys
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from funes_assets.ingest import ingest
+from recall_service.agents.folders import AGENTS
+from recall_service.agents.markers import Marker, marker_files, read_marker, try_lock
+from recall_service.agents.records import read_installation
+from recall_service.errors import FunesError, MissingExtra
+from recall_service.settings import Settings, load_settings
+from recall_service.store.ledger import record_outcome
+
+INDEX_STEP_S = 10
+EMBED_STEP_S = 10
+EMBED_STEP_CHUNKS = 512
+# An agent may fire before its last message is on disk, so each marker gets a second look.
+SECOND_LOOK_S = 1.0
+MAX_DELAY_S = 15
+POLL_S = 0.02
+
+
+def main(lock: int) -> None:
+    os.set_inheritable(lock, False)
+    settings = _settings_as_added()
+    while True:
+        work(settings)
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        # A hook that fired just now found the lock taken, and counts on us.
+        if not (marker_files(settings.home) and try_lock(lock)):
+            return
+
+
+def work(settings: Settings) -> None:
+    """Serve markers until there are none and all that they asked for is done."""
+    second_looks: dict[Marker, float] = {}
+    unfinished: dict[Marker, float] = {}
+    with ThreadPoolExecutor(1) as background:
+        finishing = background.submit(lambda: None)
+        while (files := marker_files(settings.home)) or second_looks or unfinished or not finishing.done():
+            now = time.monotonic()
+            fresh = {read_marker(file) for file in files}
+            ripe = {marker for marker, due in second_looks.items() if due <= now}
+            _index(settings, fresh | ripe)
+            for file in files:
+                file.unlink(missing_ok=True)  # Only now, so that a killed worker's markers wait for the next one.
+            second_looks = {marker: due for marker, due in second_looks.items() if marker not in ripe}
+            second_looks |= dict.fromkeys(fresh, now + SECOND_LOOK_S)
+            unfinished = dict.fromkeys(fresh, now + MAX_DELAY_S) | unfinished
+            if unfinished and finishing.done() and (not second_looks or min(unfinished.values()) <= now):
+                finishing, unfinished = background.submit(_finish, settings, list(unfinished)), {}
+            time.sleep(POLL_S)
+
+
+def _settings_as_added() -> Settings:
+    """An agent started from a desktop menu lacks the shell's variables, and one of them may be an exclusion."""
+    settings = load_settings()
+    for installation in filter(None, (read_installation(settings, agent) for agent in AGENTS)):
+        for name, value in installation.variables.items():
+            os.environ.setdefault(name, value)
+    return load_settings()
+
+
+def _index(settings: Settings, markers: Collection[Marker]) -> None:
+    for agent, places in {(marker.agent, marker.places) for marker in markers}:
+        variables = dict(place.partition("=")[::2] for place in places)
+        os.environ.update(variables)
+        step = partial(ingest, settings, agents=[agent] if agent else None, deadline=time.monotonic() + INDEX_STEP_S)
+        _attempt(settings, "index", step)
+        for name in variables:
+            del os.environ[name]
+
+
+def _finish(settings: Settings, markers: Collection[Marker]) -> None:
+    def export_threads() -> None:
+        from funes_assets.amp_export import export_threads
+
+        export_threads(settings, thread_ids=threads)
+        ingest(settings, agents=["amp"])
+
+    def embed() -> None:
+        from funes_assets.embedding import embed_pending
+
+        embed_pending(settings, max_chunks=EMBED_STEP_CHUNKS, deadline=time.monotonic() + EMBED_STEP_S)
+
+    def tidy() -> None:
+        from recall_service.search.service import open_memory
+        from recall_service.store.upkeep import tidy
+
+        tidy(open_memory(settings))
+        record_outcome(settings, "upkeep")
+
+    def push() -> None:
+        from recall_service.remote.binding import read_binding
+
+        if (binding := read_binding(settings)) and not binding.read_only:
+            from funes_assets.publish import publish
+
+            publish(settings)
+
+    threads = sorted({marker.session for marker in markers if marker.agent == "amp" and marker.session})
+    if threads and settings.amp.export:
+        _attempt(settings, "amp", export_threads)
+    _attempt(settings, "embed", embed)
+    _attempt(settings, "upkeep", tidy)
+    if any(marker.event in ("start", "end") for marker in markers):
+        _attempt(settings, "push", push)
+
+
+def _attempt(settings: Settings, task: str, step: Callable[[], object]) -> None:
+    """Nobody watches this process, so every failure goes to `status`, and none stops the next step."""
+    try:
+        step()
+    except Exception as error:  # noqa: BLE001
+        with suppress(FunesError, OSError):
+            record_outcome(settings, task, _explain(error))
+
+
+def _explain(error: Exception) -> str:
+    """A library's message may quote a transcript, so only our own and the system's are kept."""
+    if isinstance(error, FunesError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return str(MissingExtra("pipeline", "The hook"))
+    reason = getattr(error, "strerror", None) or type(error).__name__
+    return f"The hook's worker failed ({reason}). Run `funes index` or `funes push` to see more."
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

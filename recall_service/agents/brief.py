@@ -1,0 +1,23 @@
+"""A few lines on a project's recent work, for the start of a new session."""
+
+from recall_service.quoting import quote
+from recall_service.search.replies import one_line
+from recall_service.search.service import open_memory
+from recall_service.search.sessions import SessionsRequest, list_sessions
+from recall_service.settings import Settings
+from recall_service.store.projects import project_of
+
+SESSIONS = 5
+
+
+def write_brief(settings: Settings, cwd: str) -> str:
+    """Empty where the memory knows nothing of this folder's project."""
+    project = project_of(cwd)
+    recent = list_sessions(open_memory(settings), SessionsRequest(project=project, limit=SESSIONS)).sessions
+    lines = [
+        f"- {one_line(f'{session.age}, {session.agent} on {session.host}, {session.session_id}', 300)}: {session.opening}"
+        for session in recent
+        if session.opening
+    ]
+    title = f"Recent sessions in {one_line(project)}. The funes tools `sketch` and `recall` give more."
+    return quote("\n".join([title, *lines])) if lines else ""

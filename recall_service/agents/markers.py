@@ -1,0 +1,35 @@
+"""Reading the markers that `funes hook` leaves, and the lock that its one worker holds."""
+
+import fcntl
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Marker:
+    agent: str
+    """Empty for all agents."""
+    event: str
+    session: str
+    places: tuple[str, ...]
+    """`NAME=value` for each variable that moved the agent's history."""
+
+
+def marker_files(home: Path) -> list[Path]:
+    return list((home / "hook").glob("*.marker"))
+
+
+def read_marker(file: Path) -> Marker:
+    """An empty file, such as a power failure leaves, asks for a look at every agent."""
+    fields = os.fsdecode(file.read_bytes()).split("\0")
+    agent, event, session = [*fields, "", ""][:3]
+    return Marker(agent, event, session, tuple(fields[3:]))
+
+
+def try_lock(descriptor: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
