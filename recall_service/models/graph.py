@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 MICROSOFT = "com.microsoft"
 WEIGHT_LEVELS = 63  # With all eight bits, AVX2's 16-bit sums can saturate.
-OUTLIER_CHANNELS = 3
+SPARE_CHANNELS = 16
 
 
 def write_graph(checkpoint: Path, config: Mapping[str, Any], head: Head, sample: list[int], target: Path) -> None:
@@ -66,8 +66,10 @@ class _Bert:
         return helper.make_model(graph, opset_imports=operators, ir_version=11)
 
     def embeddings(self) -> str:
-        words, scales = _quantised(self.weights["embeddings.word_embeddings.weight"], levels=127)
-        rows = self.node("Cast", self.node("Gather", self.constant(words), "ids"), to=TensorProto.FLOAT)
+        words, scales = _scaled(self.weights["embeddings.word_embeddings.weight"], levels=127)
+        rows = self.node(
+            "Cast", self.node("Gather", self.constant(words.round().astype(np.int8)), "ids"), to=TensorProto.FLOAT
+        )
         rows = self.node("Mul", rows, self.node("Gather", self.constant(scales[:, None]), "ids"))
         types = self.node("Gather", self.constant(self.weights["embeddings.token_type_embeddings.weight"]), "types")
         positions = self.constant(self.weights["embeddings.position_embeddings.weight"])
@@ -87,30 +89,53 @@ class _Bert:
         attended = self.node("Attention", *projected, q_num_heads=heads, kv_num_heads=heads)
         attended = self.linear(attended, *self.parameters(f"{name}.attention.output.dense"))
         states = self.normalised_sum(attended, states, f"{name}.attention.output.LayerNorm")
-        wide = self.node("Gelu", self.smoothed_linear(states, f"{name}.intermediate.dense"), domain=MICROSOFT)
-        narrow = self.smoothed_linear(wide, f"{name}.output.dense")
-        return self.normalised_sum(narrow, states, f"{name}.output.LayerNorm")
+        return self.normalised_sum(self.feed_forward(states, name), states, f"{name}.output.LayerNorm")
 
     def projections(self, states: str, *names: str) -> list[str]:
         """Several projections of one input, as a single product."""
         weights, biases = zip(*map(self.parameters, names), strict=True)
-        joined = self.linear(states, np.concatenate(weights), np.concatenate(biases))
+        joined = self.shared_linear(states, names[0], np.concatenate(weights), np.concatenate(biases))
         self.nodes.append(helper.make_node("Split", [joined], names, axis=2, num_outputs=len(names)))
         return list(names)
 
-    def smoothed_linear(self, states: str, name: str) -> str:
-        """A few channels are huge on the special tokens, and would use up the eight bits that all tokens share.
+    def feed_forward(self, states: str, layer: str) -> str:
+        up, down = f"{layer}.intermediate.dense", f"{layer}.output.dense"
+        weight, bias = self.parameters(up)
+        # Repeating rows of the first product makes the copies that the second needs, at no cost.
+        channels = self.channels(down, len(bias))
+        wide = self.node("Gelu", self.shared_linear(states, up, weight[channels], bias[channels]), domain=MICROSOFT)
+        self.probes[down] = wide
+        return self.linear(wide, *self.parameters(down), channels)
 
-        Shrinking those channels, and growing their weights to match, halves the error.
-        """
+    def shared_linear(self, states: str, name: str, weight: Array, bias: Array) -> str:
         self.probes[name] = states
-        weight, bias = self.parameters(name)
-        peaks = self.peaks.get(name, np.ones(weight.shape[1], np.float32))
-        excess = np.maximum(1, peaks / np.sort(peaks)[-OUTLIER_CHANNELS - 1])
-        return self.linear(self.node("Mul", states, self.constant(1 / excess)), weight * excess, bias)
+        width = weight.shape[1]
+        channels = self.channels(name, width)
+        copies = self.node("Gather", states, self.constant(channels[width:]), axis=2)
+        return self.linear(self.node("Concat", states, copies, axis=2), weight, bias, channels)
 
-    def linear(self, states: str, weight: Array, bias: Array) -> str:
-        rounded, scales = _quantised(weight, WEIGHT_LEVELS)
+    def channels(self, name: str, width: int) -> Array:
+        """Every channel of a product's input, then repeats of those that the sample showed to be outliers.
+
+        A few channels are huge on the special tokens, and would use up the eight bits that all tokens have in common.
+        Sharing each among several copies cuts the error to a third or less.
+        """
+        channels = list(range(width))
+        if name in self.peaks:
+            for _ in range(SPARE_CHANNELS):
+                channels.append(int(np.argmax(self.peaks[name] / np.bincount(channels))))
+        return np.array(channels)
+
+    def linear(self, states: str, weight: Array, bias: Array, channels: Array | None = None) -> str:
+        levels, scales = _scaled(weight, WEIGHT_LEVELS)
+        offsets: Array | float = 0.5
+        if channels is not None:
+            copies = np.bincount(channels)[channels]
+            states = self.node("Mul", states, self.constant((1 / copies).astype(np.float32)))
+            # Each copy rounds at another threshold, so together they hold the weight more finely than one could.
+            earlier = np.array([np.count_nonzero(channels[:at] == channel) for at, channel in enumerate(channels)])
+            levels, offsets = levels[:, channels], (earlier + 0.5) / copies
+        rounded = np.floor(levels + offsets).astype(np.int8)
         inputs = (states, self.constant(rounded.T), self.constant(scales), "", self.constant(bias))
         return self.node("DynamicQuantizeMatMul", *inputs, domain=MICROSOFT)
 
@@ -138,7 +163,7 @@ class _Bert:
         return name
 
 
-def _quantised(matrix: Array, levels: int) -> tuple[Array, Array]:
-    """Whole numbers, and a scale for each row."""
+def _scaled(matrix: Array, levels: int) -> tuple[Array, Array]:
+    """Each row stretched to reach `levels`, and the factors that undo it."""
     scales = np.maximum(np.abs(matrix).max(axis=1), 1e-12) / levels
-    return np.round(matrix / scales[:, None]).astype(np.int8), scales
+    return matrix / scales[:, None], scales
