@@ -29,7 +29,7 @@ COMMANDS = {
         "bind": "recall_service.cli.share",
         "unbind": "recall_service.cli.share",
         "push": "pipelines.cli.push",
-        "pull": "recall_service.cli.share",
+        "pull": "pipelines.cli.push",
     },
     "Agents": {
         "add": "pipelines.cli.agents",
