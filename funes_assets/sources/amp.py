@@ -10,6 +10,7 @@ from funes_assets.sources.files import (
     existing,
     file_sources,
     folder_of_uri,
+    head,
     read_document,
     side_document,
     variable,
@@ -30,7 +31,7 @@ def places() -> list[Path]:
 
 
 def recognises(path: Path) -> bool:
-    thread = as_object(side_document(path)) if path.suffix == ".json" else {}
+    thread = as_object(side_document(path)) if path.suffix != ".jsonl" and b'"T-' in head(path) else {}
     return as_text(thread.get("id")).startswith("T-") and "messages" in thread
 
 

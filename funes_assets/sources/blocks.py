@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from funes_assets.sources.fields import Json, as_object, as_objects, as_text, digest, dig, unpacked
+from funes_assets.sources.fields import Json, as_object, as_objects, as_text, dig, digest, unpacked
 from funes_assets.sources.model import Block
 
 USER_SHELL = "user_shell"

@@ -31,9 +31,7 @@ def places() -> list[Path]:
 
 
 def discover(place: Path) -> list[Source]:
-    # Smallest first: a session is shorter than the fork that copied it, and so stays the owner of its turns.
-    sources = [source for source in file_sources("claude", place, "*.jsonl") if "tool-results" not in source.path.parts]
-    return sorted(sources, key=lambda source: source.size_bytes)
+    return [source for source in file_sources("claude", place, "*.jsonl") if "tool-results" not in source.path.parts]
 
 
 def is_record(record: Json) -> bool:
@@ -43,7 +41,9 @@ def is_record(record: Json) -> bool:
 
 def recognises(path: Path) -> bool:
     return any(
-        (is_record(record) or "uuid" in record) and dig(record, "message", "content") is not None
+        ((is_record(record) or "uuid" in record) and dig(record, "message", "content") is not None)
+        or "leafUuid" in record
+        or record.get("type") in ("file-history-snapshot", "queue-operation", "permission-mode")
         for record in first_records(path)
     )
 
@@ -162,4 +162,4 @@ def _prompt(text: str) -> Block:
     return Block("text", text)
 
 
-READER = Reader("claude", 1, places, discover, read, recognises)
+READER = Reader("claude", 1, places, discover, read, recognises, smallest_first=True)

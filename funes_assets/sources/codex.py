@@ -1,6 +1,7 @@
 """Codex CLI: appended rollouts, which are later archived and compressed, and which forks begin by copying."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -182,23 +183,26 @@ def _parent(rollouts: tuple[Source, ...]) -> _Parent:
     return parent
 
 
-_listings: dict[Path, dict[str, list[Path]]] = {}
+@lru_cache(maxsize=1)
+def _listing(folders: tuple[Path, ...]) -> dict[str, set[Path]]:
+    threads = defaultdict(set)
+    for path, _ in (found for folder in folders for found in walk(folder, *_PATTERNS)):
+        threads[_thread_of(path)].add(path)
+    return threads
+
+
+def _thread_of(path: Path) -> str:
+    return name["thread"] if (name := _NAME.fullmatch(path.name)) else ""
 
 
 def _rollouts_of(thread_id: str, child: Path) -> tuple[Source, ...]:
     """A thread's files, from a listing that is made again only when it turns out to be stale."""
     home = next((folder.parent for folder in child.parents if folder.name in FOLDERS), None)
-    root = home or child.parent
-    paths = _listings.get(root, {}).get(thread_id, [])
-    if not paths or existing(paths) != paths or child not in _listings[root].get("", []):
-        listing: dict[str, list[Path]] = {"": []}
-        for folder in [root / name for name in FOLDERS] if home else [root]:
-            for path, _ in walk(folder, *_PATTERNS):
-                listing[""].append(path)
-                if name := _NAME.fullmatch(path.name):
-                    listing.setdefault(name["thread"], []).append(path)
-        _listings[root], paths = listing, listing.get(thread_id, [])
-    return tuple(source for path in paths if path != child for source in discover(path))
+    folders = tuple(home / name for name in FOLDERS) if home else (child.parent,)
+    threads = _listing(folders)
+    if child not in threads[_thread_of(child)] or set(existing(threads[thread_id])) != threads[thread_id]:
+        _listing.cache_clear()
+    return tuple(source for path in sorted(_listing(folders)[thread_id] - {child}) for source in discover(path))
 
 
 READER = Reader("codex", 1, places, discover, read, recognises)

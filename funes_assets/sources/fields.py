@@ -8,6 +8,8 @@ import xxhash
 
 Json = dict[str, Any]
 
+LENIENT = json.JSONDecoder(strict=False)
+
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
@@ -35,7 +37,7 @@ def decode(data: str | bytes) -> Any:
     try:
         return msgspec.json.decode(data)
     except ValueError:
-        return json.loads(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"), strict=False)
+        return LENIENT.decode(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
 
 
 def unpacked(value: object) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
-from funes_assets.sources.fields import Json, as_object, as_objects, as_text, digest, dig
+from funes_assets.sources.fields import Json, as_object, as_objects, as_text, dig, digest
 from funes_assets.sources.files import existing, file_source, head, read_document, side_document, variable, walk
 from funes_assets.sources.jsonl import Lines
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
@@ -16,7 +16,7 @@ from funes_assets.sources.times import parse_time
 BOOKKEEPING = ("info", "error", "warning")
 _without_wrappers = make.unwrapper("session_context", "hook_context", "state_snapshot")
 _REPLY_TO_SUMMARY = "Got it. Thanks for the additional context!"
-_HEADER = re.compile(rb'\W*\{\s*"sessionId"\s*:\s*"[^"]*"\s*,\s*"(projectHash|startTime)"')
+_HEADER = re.compile(rb'\W{0,9}\{\s*"sessionId"\s*:\s*"[^"]*"\s*,\s*"(projectHash|startTime)"')
 
 
 def places() -> list[Path]:
@@ -42,7 +42,7 @@ def recognises(path: Path) -> bool:
 
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
     log = _Log(source.path, reading)
-    if source.path.suffix == ".json":
+    if source.path.suffix != ".jsonl":
         document = as_object(read_document(source.path))
         messages = document.get("messages")
         records = [document | {"messages": None}, *(messages if isinstance(messages, list) else [])]

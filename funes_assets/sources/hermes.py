@@ -1,7 +1,7 @@
 """Hermes: a SQLite store for each profile, in which compaction inserts the messages that it keeps a second time."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
@@ -31,9 +31,9 @@ def places() -> list[Path]:
     return [store for root in roots for store in (root / "state.db", *sorted(root.glob("profiles/*/state.db")))]
 
 
-def _sessions(database: sqlite3.Connection) -> sqlite3.Cursor:
+def _sessions(database: sqlite3.Connection) -> Iterable[tuple[object, ...]]:
     if not (known := columns(database, "messages")):
-        return database.execute("SELECT 1 WHERE 0")
+        return []
     active = "sum(active)" if "active" in known else "0"
     return database.execute(f"SELECT session_id, count(*), max(id), {active} FROM messages GROUP BY 1 ORDER BY min(id)")
 

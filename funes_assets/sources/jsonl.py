@@ -1,18 +1,18 @@
 """The line loop that every JSONL reader shares: torn, spliced and oversized lines, and going on from a cursor."""
 
-import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 import msgspec
 import xxhash
 
-from funes_assets.sources.fields import Json
-from funes_assets.sources.files import open_bytes
+from funes_assets.sources.fields import LENIENT, Json
+from funes_assets.sources.files import head, open_bytes
 from funes_assets.sources.model import Reading
 
 MAX_LINE_BYTES = 128 << 20
@@ -21,14 +21,15 @@ _PADDING = b"\0 \t\r\n"
 _STEP_BYTES = 1 << 20
 # Bytes that failed attempts may cover in one damaged line. It keeps the search for records linear.
 _SALVAGE_BUDGET = 1 << 29
-_LENIENT = json.JSONDecoder(strict=False)
+_HEAD_BYTES = 32 << 20
+_OPENS_A_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?[\0 \t]*\{ *"', re.MULTILINE)
 
 
 class Lines:
     """The records of one file.
 
     With `resume`, a pass starts where the last one ended if every byte before that point is unchanged. `state` is the
-    reader's own JSON, saved with that point; what may not be saved, such as a folder's name, is `pin`ned and read again.
+    reader's own JSON, saved with that point; what may not be saved, such as a folder, is `pin`ned and read again.
     """
 
     def __init__(
@@ -134,7 +135,7 @@ def _salvage(line: bytes, is_record: Callable[[Json], bool]) -> tuple[list[Json]
     loss, budget, done, start = None, _SALVAGE_BUDGET, 0, text.find("{")
     while start >= 0 and budget > 0:
         try:
-            record, end = _LENIENT.raw_decode(text, start)
+            record, end = LENIENT.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             loss = loss or ("JSON nested too deeply" if isinstance(error, RecursionError) else "broken JSON")
             budget -= getattr(error, "pos", len(text)) + (1 << 16)
@@ -151,6 +152,18 @@ def _salvage(line: bytes, is_record: Callable[[Json], bool]) -> tuple[list[Json]
 
 def first_records(path: Path) -> list[Json]:
     """The opening records, for telling what a file is."""
-    with open_bytes(path) as stream:
-        lines = islice(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), HEAD_RECORDS * 2)
-        return [record for line in lines for record in _salvage(line, lambda _: False)[0]][:HEAD_RECORDS]
+    status = path.stat()
+    return _first_records(path, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1)  # Each reader in turn asks about the same file.
+def _first_records(path: Path, *_version: int) -> list[Json]:
+    records: list[Json] = []
+    if _OPENS_A_LINE.search(head(path)):
+        with open_bytes(path) as stream:
+            while (
+                len(records) < HEAD_RECORDS and stream.tell() < _HEAD_BYTES and (line := stream.readline(_HEAD_BYTES))
+            ):
+                if _OPENS_A_LINE.match(line):
+                    records += _salvage(line, lambda _: False)[0]
+    return records

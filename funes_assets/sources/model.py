@@ -12,7 +12,7 @@ BlockType = Literal["text", "thinking", "tool_use", "tool_result"]
 
 @dataclass(slots=True)
 class Block:
-    """One part of a turn. Its place in the turn is part of its id, so an empty block holds a place and is not stored."""
+    """One part of a turn. Its place in the turn is part of its id, so an empty block holds a place, unstored."""
 
     block_type: BlockType
     text: str
@@ -85,3 +85,5 @@ class Reader:
     read: Callable[[Source, Reading], Iterator[Turn]]
     recognises: Callable[[Path], bool]
     """Whether a file, wherever it lies, is in this format."""
+    smallest_first: bool = False
+    """For formats whose forks copy turns, ids and all. A session is shorter than its fork, and so keeps its turns."""

@@ -1,5 +1,6 @@
 """Every reader by name, and the two ways to find sources: in the usual places, or in what a person points at."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -9,40 +10,105 @@ from pathlib import Path
 from funes_assets.sources.model import Reader, Source
 from recall_service.errors import BadInput
 
-READER_NAMES = ("claude", "codex", "pi", "omp", "hermes", "amp", "opencode", "gemini")
+READER_NAMES = (
+    *("claude", "codex", "pi", "omp", "hermes", "amp", "opencode", "gemini"),
+    *("qwen", "copilot", "cursor", "cline", "roo", "goose", "aider"),
+    *("chatgpt", "claude-ai", "funes-jsonl", "traces"),
+)
 """The built-in readers. Each is `READER` in the module of its name, which is imported only when needed."""
 ENTRY_POINT_GROUP = "funes.readers"
+SUPPORTED = (
+    "Supported: the history files of Claude Code, Codex, pi, OMP, Hermes, Amp, opencode, Gemini CLI, Qwen Code, "
+    "Copilot CLI, Cursor, Cline, Roo, Goose and aider; ChatGPT and claude.ai exports, zipped or unpacked; "
+    ".funes.jsonl; and agent traces, as Parquet or as org/repo on the Hub."
+)
+# A fork of another agent writes nearly the same files, and must be asked before it.
+_ASKED_FIRST = ("omp", "roo")
+# In a folder, the built-in readers are not asked about anything else.
+_LIKELY = (".jsonl", ".zst", ".json", ".db", ".vscdb", ".zip", ".parquet", ".history.md")
+_REPO = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
+
+_log = logging.getLogger(__name__)
 
 
 @cache
 def readers() -> dict[str, Reader]:
-    return {name: import_module(f"{__package__}.{name}").READER for name in READER_NAMES}
+    built_in = {name: import_module(f"{__package__}.{name.replace('-', '_')}").READER for name in READER_NAMES}
+    return built_in | {reader.name: reader for reader in _installed()}
+
+
+def _installed() -> Iterator[Reader]:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            reader = entry.load()
+        except Exception as error:  # noqa: BLE001 - another package's fault must not stop the other readers.
+            _log.warning("The reader %s did not load (%s), and is left out.", entry.value, type(error).__name__)
+            continue
+        if isinstance(reader, Reader) and re.fullmatch("[a-z0-9_-]+", reader.name) and reader.name not in READER_NAMES:
+            yield reader
+        else:
+            _log.warning("%s is left out: it must be a Reader with a lowercase name of its own.", entry.value)
 
 
 def places() -> dict[str, list[Path]]:
     """Where each agent's history is looked for."""
-    return {name: found for name, reader in readers().items() if (found := list(reader.places()))}
+    return {name: found for name, reader in readers().items() if (found := _places(reader))}
 
 
 def discover(agents: Sequence[str] | None = None) -> Iterator[Source]:
     """The sources in the usual places. Their order is fixed, and puts a session before its forks."""
     chosen = [_reader(name) for name in (readers() if agents is None else agents)]
-    return _distinct(source for reader in chosen for place in reader.places() for source in reader.discover(place))
+    return (source for reader in chosen for source in _sources(reader, _places(reader)))
 
 
 def recognise(path: Path) -> Iterator[Source]:
-    from funes_assets.sources.files import walk
+    """The sources in a file, a folder, a zip or, where nothing here has the name, a dataset `org/repo` on the Hub."""
+    from funes_assets.sources.files import existing
 
-    found = [
-        s
-        for f, _ in walk(path, "*.jsonl", "*.zst")
-        for r in readers().values()
-        if r.recognises(f)
-        for s in r.discover(f)
-    ]
-    if not found:
-        raise BadInput("Not recognised")
-    return _distinct(found)
+    if not existing([path]):
+        if _REPO.fullmatch(path.as_posix()) and not path.name.endswith(_LIKELY):
+            from funes_assets.sources.traces import hub_source
+
+            return iter([hub_source(path.as_posix())])
+        raise BadInput(f"There is no file or folder {path}.")
+    claimed, closed = _claims(path.absolute())
+    found = [source for name, reader in readers().items() for source in _sources(reader, claimed.get(name, []))]
+    if closed and not claimed:
+        raise BadInput(f"{closed[0].path} cannot be read. Check its permissions, and that it is complete.")
+    if not claimed:
+        others = [name for name in readers() if name not in READER_NAMES]
+        installed = f" Installed readers: {', '.join(others)}." if others else ""
+        raise BadInput(f"Nothing in {path} is recognised. {SUPPORTED}{installed}")
+    return iter(found + closed)
+
+
+def _claims(root: Path) -> tuple[dict[str, list[Path]], list[Source]]:
+    """The files that each reader recognises, and those that cannot be opened: reading these fails, and is counted."""
+    from funes_assets.sources.files import UNREADABLE, file_source, head, walk
+
+    installed = [reader for name, reader in readers().items() if name not in READER_NAMES]
+    everyone = [*installed, *(readers()[name] for name in dict.fromkeys((*_ASKED_FIRST, *READER_NAMES)))]
+    claimed: dict[str, list[Path]] = {}
+    closed = []
+    for path, status in walk(root, *(["*"] if installed else [f"*{ending}" for ending in _LIKELY])):
+        asked = everyone if path == root or path.name.endswith(_LIKELY) else installed
+        try:
+            head(path)
+        except UNREADABLE:
+            closed.append(file_source("funes-jsonl", path, status))
+            continue
+        if reader := next((reader for reader in asked if _recognises(reader, path)), None):
+            claimed.setdefault(reader.name, []).append(path)
+    return claimed, closed
+
+
+def _recognises(reader: Reader, path: Path) -> bool:
+    try:
+        return reader.recognises(path)
+    except Exception:  # noqa: BLE001 - a reader that chokes on a file has not recognised it.
+        return False
 
 
 def _reader(name: str) -> Reader:
@@ -51,9 +117,20 @@ def _reader(name: str) -> Reader:
     return readers()[name]
 
 
-def _distinct(sources: Iterable[Source]) -> Iterator[Source]:
-    seen: set[tuple[str, str]] = set()
-    for source in sources:
-        if (source.reader, source.key) not in seen:
-            seen.add((source.reader, source.key))
-            yield source
+def _places(reader: Reader) -> list[Path]:
+    try:
+        return list(reader.places())
+    except Exception as error:  # noqa: BLE001 - one agent's folders must not stop the others' being read.
+        _log.warning("The folders of %s could not be worked out (%s).", reader.name, type(error).__name__)
+        return []
+
+
+def _sources(reader: Reader, places: Iterable[Path]) -> list[Source]:
+    found: dict[str, Source] = {}
+    for place in places:
+        try:
+            for source in reader.discover(place):
+                found.setdefault(source.key, source)
+        except Exception as error:  # noqa: BLE001 - as above.
+            _log.warning("%s could not be searched (%s).", place, type(error).__name__)
+    return sorted(found.values(), key=lambda source: source.size_bytes) if reader.smallest_first else [*found.values()]

@@ -1,6 +1,7 @@
 """Building a session's turns: numbering, missing times, naming tool results, and containing a bad record."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -57,6 +58,14 @@ class Session:
                 remember(calls, call, block.tool_name, _OPEN_CALLS)
             else:
                 block.tool_name = calls.pop(call, None) or block.tool_name
+
+
+class Repeats(Counter[str]):
+    """For formats with no ids, where what stands in for one can come twice."""
+
+    def number(self, key: str, separator: str = ":") -> str:
+        self[key] += 1
+        return key if self[key] == 1 else f"{key}{separator}{self[key]}"
 
 
 def remember(recent: Json, key: str, value: Any, limit: int) -> None:

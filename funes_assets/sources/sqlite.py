@@ -44,8 +44,12 @@ def one_row(database: sqlite3.Connection, query: str, *parameters: object) -> Js
     return next(rows(database, query, *parameters), {})
 
 
+def is_database(path: Path) -> bool:
+    return head(path).startswith(b"SQLite format 3\0")
+
+
 def has_columns(path: Path, table: str, *names: str) -> bool:
-    if not head(path).startswith(b"SQLite format 3\0"):
+    if not is_database(path):
         return False
     try:
         with snapshot(path) as database:
