@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funes_assets.model_choice import FIRST, adopt, recut
+from funes_assets.model_pointer import FIRST, adopt, recut
 from recall_service.errors import ModelUnavailable
 from recall_service.models.resolve import resolve_identity
 from recall_service.progress import Progress, unwatched

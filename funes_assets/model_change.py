@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from funes_assets.embedding import EmbedReport, embed_pending, fill
-from funes_assets.model_choice import REEMBED, ROLLBACK, adopt, recut, wanted_change, wanted_chunk_chars
+from funes_assets.model_choice import wanted_change, wanted_chunk_chars
+from funes_assets.model_pointer import REEMBED, ROLLBACK, adopt, recut
 from recall_service.errors import ModelUnavailable, NotFound
 from recall_service.models.resolve import resolve_identity
 from recall_service.progress import Progress, unwatched
@@ -33,7 +34,7 @@ def reembed(settings: Settings, name: str | None = None, *, progress: Progress =
     memory = _existing(settings)
     model, previous = resolve_identity(settings, name), memory.state.model
     if name:
-        model = msgspec.structs.replace(model, chunk_chars=wanted_chunk_chars(settings, memory))
+        model = msgspec.structs.replace(model, chunk_chars=wanted_chunk_chars(settings))
     return ChangeReport(previous, model, _change(settings, memory, model, REEMBED, None, progress).embedded)
 
 
@@ -56,7 +57,7 @@ def rematerialise(
     """Make the change that the settings ask for, or else `embed_pending`. The pointer waits for all agents."""
     memory = Memory(settings.memory_dir)
     try:
-        if wanted := wanted_change(settings, memory):
+        if wanted := wanted_change(settings):
             return _change(settings, memory, wanted, REEMBED, agents, progress)
     except ModelUnavailable as error:
         return replace(embed_pending(settings, agents=agents, progress=progress), unavailable=str(error))

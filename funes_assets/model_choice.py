@@ -1,7 +1,7 @@
-"""Which model and chunking the settings ask for, and moving the memory's pointer to them.
+"""Which model and chunking the settings ask for. It opens no table, since every `funes index` asks.
 
 The settings and the memory may differ for good: after `reembed --model`, a rollback, or another host's change. So
-the settings ask for a change only when they were edited since this host last moved the pointer.
+the settings ask for a change only when they were edited since this host last acted on them.
 """
 
 import msgspec
@@ -9,58 +9,62 @@ import msgspec
 from recall_service.files import write_atomically
 from recall_service.models.resolve import resolve_identity
 from recall_service.settings import EmbeddingSettings, IndexSettings, Settings
-from recall_service.store.memory import Memory
-from recall_service.store.state import CHUNKER_VERSION, ModelIdentity
-from recall_service.store.writer import activate_model, rechunk
+from recall_service.store.state import CHUNKER_VERSION, ModelIdentity, read_state
 
-FIRST, REEMBED, ROLLBACK = "first", "reembed", "rollback"
 CHOICE_FILE = "model-choice.json"
+MODEL_KEYS = ("model", "revision", "pooling", "query_prompt", "passage_prompt")
 
 
 class _Choice(msgspec.Struct, frozen=True):
-    model: tuple[str | None, ...]
+    embedding: dict[str, str]
     chunk_chars: int
 
+    def label(self, chunker: int) -> str:
+        stated = self.embedding | {"chunk_chars": self.chunk_chars, "chunker": chunker}
+        return " ".join(f"{key}={value}" for key, value in stated.items())
 
-def wanted_change(settings: Settings, memory: Memory) -> ModelIdentity | None:
+
+def wanted_label(settings: Settings) -> str:
+    return _choice(settings.embedding, settings.index).label(CHUNKER_VERSION)
+
+
+def applied_label(settings: Settings) -> str:
+    """It equals `wanted_label` unless there is a change to make."""
+    active = _active(settings)
+    return _applied(settings).label(min(active.chunker, CHUNKER_VERSION)) if active else wanted_label(settings)
+
+
+def wanted_change(settings: Settings) -> ModelIdentity | None:
     """What an edit of the settings, or a release with a new chunker, asks to replace the model in force with."""
-    if (active := memory.state.model) is None:
+    if (active := _active(settings)) is None or applied_label(settings) == wanted_label(settings):
         return None
-    edited = _choice(settings.embedding, settings.index).model != _applied(memory).model
-    wanted = msgspec.structs.replace(
-        resolve_identity(settings) if edited else active,
-        chunk_chars=wanted_chunk_chars(settings, memory),
-        chunker=max(active.chunker, CHUNKER_VERSION),
-    )
-    return None if wanted == active else wanted
+    edited = _choice(settings.embedding, settings.index).embedding != _applied(settings).embedding
+    model = resolve_identity(settings) if edited else active
+    return msgspec.structs.replace(model, chunk_chars=wanted_chunk_chars(settings), chunker=CHUNKER_VERSION)
 
 
-def wanted_chunk_chars(settings: Settings, memory: Memory) -> int:
-    active, edited = memory.state.model, settings.index.chunk_chars != _applied(memory).chunk_chars
+def wanted_chunk_chars(settings: Settings) -> int:
+    active, edited = _active(settings), settings.index.chunk_chars != _applied(settings).chunk_chars
     return settings.index.chunk_chars if edited or active is None else active.chunk_chars
 
 
-def recut(memory: Memory, model: ModelIdentity) -> None:
-    """Cut the stored text as `model` wants it, unless it is cut so already."""
-    state = memory.state
-    active = state.model or model
-    if not state.chunk_chars == active.chunk_chars == model.chunk_chars or active.chunker != model.chunker:
-        rechunk(memory, model.chunk_chars)
-
-
-def adopt(settings: Settings, memory: Memory, model: ModelIdentity, reason: str) -> None:
-    with memory.lock():
-        activate_model(memory, model, reason)
-        write_atomically(memory.folder / CHOICE_FILE, msgspec.json.encode(_choice(settings.embedding, settings.index)))
+def record_choice(settings: Settings) -> None:
+    """Note that the settings as they stand have been acted on, or overruled."""
+    choice = _choice(settings.embedding, settings.index)
+    write_atomically(settings.memory_dir / CHOICE_FILE, msgspec.json.encode(choice))
 
 
 def _choice(embedding: EmbeddingSettings, index: IndexSettings) -> _Choice:
-    model = (embedding.model, embedding.revision, embedding.pooling, embedding.query_prompt, embedding.passage_prompt)
-    return _Choice(model, index.chunk_chars)
+    stated = {key: value for key in MODEL_KEYS if (value := getattr(embedding, key)) is not None}
+    return _Choice(stated, index.chunk_chars)
 
 
-def _applied(memory: Memory) -> _Choice:
+def _applied(settings: Settings) -> _Choice:
     try:
-        return msgspec.json.decode((memory.folder / CHOICE_FILE).read_bytes(), type=_Choice)
+        return msgspec.json.decode((settings.memory_dir / CHOICE_FILE).read_bytes(), type=_Choice)
     except (FileNotFoundError, msgspec.DecodeError):
         return _choice(EmbeddingSettings(), IndexSettings())
+
+
+def _active(settings: Settings) -> ModelIdentity | None:
+    return read_state(settings.memory_dir / "memory.json").model

@@ -8,7 +8,9 @@ import pytest
 
 from funes_assets.embedding import embed_pending
 from funes_assets.model_change import KEPT_MODELS, reembed, rematerialise, rollback
+from funes_assets.model_choice import applied_label, wanted_label
 from recall_service.errors import ModelUnavailable, NotFound
+from recall_service.store.memory import Memory
 from recall_service.store.upkeep import finish_erasing
 from recall_service.store.vectors import pending_chunks
 from recall_service.store.writer import delete_blocks, put_blocks
@@ -18,10 +20,8 @@ LONG = "A sentence that goes on. " * 100
 
 
 @pytest.fixture
-def settings(configured, tiny_model, home):
+def settings(configured, tiny_model):
     """A memory that is fully embedded with a model 32 wide."""
-    from recall_service.store.memory import Memory
-
     settings = configured(embedding_model=tiny_model())
     blocks = [*session("first", LONG), block("pulled", 0, "s2", agent="pi", host="laptop", origin="pulled")]
     put_blocks(Memory(settings.memory_dir), blocks)
@@ -71,9 +71,11 @@ def test_new_settings_take_effect_when_every_partition_is_rematerialised(setting
     edited = configured(embedding_model=tiny_model(1, width=16))
 
     assert embed_pending(edited).model.dimension == 32
+    assert applied_label(edited) == wanted_label(settings) != wanted_label(edited)
     rematerialise(edited, agents=["claude"])
     assert memory.state.model.dimension == 32
     rematerialise(edited, agents=["pi"])
+    assert applied_label(edited) == wanted_label(edited)
     assert (memory.state.model.dimension, pending(memory)) == (16, 0)
 
 
