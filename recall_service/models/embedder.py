@@ -7,7 +7,7 @@ import numpy as np
 
 from recall_service.errors import MissingExtra, ModelUnavailable
 from recall_service.models.converted import ConvertedModel, Floats, load_converted, on_all_cores
-from recall_service.models.resolve import layout_of
+from recall_service.models.resolve import AS_PUBLISHED, hub_identity, layout_of
 from recall_service.settings import Settings
 from recall_service.store.state import ModelIdentity
 
@@ -39,9 +39,12 @@ class OnnxEmbedder:
 
 def load_embedder(settings: Settings, identity: ModelIdentity) -> Embedder:
     """Raises `ModelUnavailable`. The weights are loaded once a process, so it is cheap to call again."""
+    dimension = identity.dimension
+    if identity.pooling == AS_PUBLISHED:
+        identity = hub_identity(settings, identity.name)
     layout = layout_of(settings, identity.name, identity.revision)
-    if layout.dimension != identity.dimension:
-        raise ModelUnavailable(f"{identity.name} does not make vectors of this memory's width. Run `funes reembed`.")
+    if layout.dimension != dimension:
+        raise ModelUnavailable(f"{identity.name} does not make vectors of this memory's width. Its owner must reembed.")
     engine = settings.embedding.engine
     if engine != TORCH_ENGINE and layout.plain_bert and identity.pooling in ("mean", "cls"):
         model = load_converted(

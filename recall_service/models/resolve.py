@@ -9,6 +9,8 @@ from recall_service.models.layout import Layout, read_layout
 from recall_service.settings import EmbeddingSettings, Settings
 from recall_service.store.state import ModelIdentity
 
+AS_PUBLISHED = "as published"
+"""The pooling of an identity that is only a name, as stamped by upstream. The rest is looked up when it is loaded."""
 # These were trained with prompts, but only their model cards say so.
 E5_FAMILY = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?")
 
