@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from recall_service.cli.bar import progress_bar
+from pipelines.bars import bar
 from recall_service.cli.output import json_option, remark, show
 from recall_service.quoting import inert
 from recall_service.settings import Settings, load_settings
@@ -35,7 +35,7 @@ def reembed(model: str | None, as_json: bool) -> None:
     settings = load_settings()
     if model and is_folder(model):
         model = str(Path(model).expanduser().absolute())
-    with progress_bar("Embedding", "texts") as progress:
+    with bar("vectors") as progress:
         report = model_change.reembed(settings, model, progress=progress)
     _show_change(settings, report, as_json)
 
@@ -70,7 +70,7 @@ def rollback(state: int | None, as_json: bool) -> None:
     from funes_assets import model_change
 
     settings = load_settings()
-    with progress_bar("Embedding", "texts") as progress:
+    with bar("vectors") as progress:
         report = model_change.rollback(settings, state, progress=progress)
     _show_change(settings, report, as_json)
 
