@@ -1,4 +1,3 @@
 load_from:
   - python_module:
       module_name: pipelines.definitions
-      location_name: funes

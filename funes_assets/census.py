@@ -15,6 +15,8 @@ class Census(msgspec.Struct, frozen=True, kw_only=True):
     stamp: str
     tidy: bool = False
     """Whether upkeep has seen the tables in this state."""
+    digest: str = "empty"
+    """Of the chunks' ids, so it moves only when the text does."""
     sessions: int = 0
     chunks: dict[str, int] = {}
     """By agent, as `pending` is."""
@@ -60,6 +62,7 @@ def _stamp(settings: Settings) -> str:
 
 
 def _count(settings: Settings, stamp: str) -> Census:
+    import numpy as np
     import pyarrow as pa
 
     from recall_service.search.service import open_memory
@@ -70,10 +73,11 @@ def _count(settings: Settings, stamp: str) -> Census:
 
     memory = open_memory(settings)
     model = memory.state.model
-    rows = memory.select(["agent", "session_id"])
+    rows = memory.select(["agent", "session_id", "chunk_id"])
     vectors = model and memory.vectors(model)
     return Census(
         stamp=stamp,
+        digest=f"{np.bitwise_xor.reduce(rows['chunk_id'].to_numpy()):x}",
         sessions=len(rows["session_id"].unique()),
         chunks=by_agent(rows),
         pending=by_agent(pending_chunks(memory, model, tools=settings.embedding.tools)),

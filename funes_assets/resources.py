@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import dagster as dg
 
@@ -18,6 +18,7 @@ from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 
 OBSERVE_EVERY_S = 5.0
+Report = TypeVar("Report")
 
 
 @dataclass
@@ -30,9 +31,13 @@ class Caller:
     """Waits for an ingest that the command began while Dagster was still loading."""
     agents: tuple[str, ...] | None = None
     """Stands in for the run's partitions, which can only be a range. Empty means all."""
+    patient: bool = True
+    """Whether to wait and try again when the remote does not answer. A person at a terminal would rather be told."""
     reports: dict[str, Any] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
     """By asset, as they were raised. Dagster is given only what `describe` makes of them."""
+    faults: dict[str, int] = field(default_factory=dict)
+    """What each check counted."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +50,41 @@ class Funes:
     @contextmanager
     def step(self, context: dg.AssetExecutionContext) -> Iterator[Progress]:
         """An asset's work. Its progress goes to the caller and, every few seconds, to the UI."""
-        name = context.asset_key.to_user_string()
+        name = _name(context)
         with self.guarded(name), self.caller.watch(name) as shown:
             yield _observed(context, shown)
 
     @contextmanager
+    def optional_step(
+        self, context: dg.AssetExecutionContext, tolerating: type[BaseException] = BaseException
+    ) -> Iterator[Progress]:
+        """A step whose asset reports a failure in a check, and leaves it to that check to stop the run or not."""
+        try:
+            with self.step(context) as progress:
+                yield progress
+        except dg.Failure:
+            if not isinstance(self.caller.errors[_name(context)], tolerating):
+                raise
+
+    def failure(self, context: dg.AssetExecutionContext) -> str | None:
+        error = self.caller.errors.get(_name(context))
+        return describe(error) if error else None
+
+    def keep(self, context: dg.AssetExecutionContext, report: Report) -> Report:
+        """Hand a report to the caller. Dagster gets only its numbers."""
+        self.caller.reports[_name(context)] = report
+        return report
+
+    @contextmanager
     def guarded(self, name: str) -> Iterator[None]:
+        self.caller.errors.pop(name, None)  # An earlier attempt's.
         try:
             yield
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             raise
         except BaseException as error:  # noqa: BLE001 - A Rust panic is no Exception, and may quote its input.
             self.caller.errors[name] = error
-            may_pass = type(error) in (Offline, RemoteError)
+            may_pass = self.caller.patient and type(error) in (Offline, RemoteError)
             raise dg.Failure(describe(error), allow_retries=may_pass) from None
 
 
@@ -72,6 +99,10 @@ def describe(error: BaseException) -> str:
         f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}. Its message may quote a "
         "transcript, so it is left out. Run the command with FUNES_DEBUG=1 to see it."
     )
+
+
+def _name(context: dg.AssetExecutionContext) -> str:
+    return context.asset_key.to_user_string()
 
 
 def _observed(context: dg.AssetExecutionContext, shown: Progress) -> Progress:

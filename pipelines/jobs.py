@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import dagster as dg
 
-from funes_assets.assets import chunks, search_indexes, vectors
+from funes_assets.assets import chunks, gated_segments, published_memory, search_indexes, vectors
 from funes_assets.sources.registry import READER_NAMES
 
 index = dg.define_asset_job(
@@ -16,6 +16,12 @@ index_words = dg.define_asset_job(
     "index_words",
     dg.AssetSelection.assets(chunks, search_indexes).without_checks(),
     description="Read what changed on this machine, and leave the vectors for later.",
+)
+push = dg.define_asset_job(
+    "push", dg.AssetSelection.assets(gated_segments, published_memory), description="Scan what is new, and publish it."
+)
+nightly = dg.define_asset_job(
+    "nightly", description="Pull, export Amp's threads, index, embed, check, scan and publish."
 )
 
 

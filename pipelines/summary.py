@@ -7,6 +7,7 @@ import msgspec
 
 from funes_assets.census import take_census
 from funes_assets.ingest import IngestReport
+from funes_assets.model_choice import applied_label, wanted_label
 from recall_service.quoting import inert
 from recall_service.settings import Settings
 from recall_service.store.ledger import Skipped
@@ -23,6 +24,7 @@ class IndexSummary(msgspec.Struct, frozen=True, kw_only=True):
     vectors_pending: int
     model: str | None
     vectors_unavailable: str | None
+    model_is_stale: bool
 
 
 def summarise(settings: Settings, run_id: str | None, reports: Mapping[str, Any]) -> IndexSummary:
@@ -36,6 +38,7 @@ def summarise(settings: Settings, run_id: str | None, reports: Mapping[str, Any]
         vectors_pending=sum(census.pending.values()),
         model=census.model,
         vectors_unavailable=vectors.unavailable if vectors else None,
+        model_is_stale=applied_label(settings) != wanted_label(settings),
     )
 
 

@@ -60,7 +60,7 @@ def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: boo
         return
     summary = run_index(settings, backlog, agents=agents, embed=not no_embed)
     show(summary, as_json, render_index)
-    explain_missing_vectors(summary)
+    explain_vectors(summary)
     if backlog.imported_sources:
         remark(
             f"{counted(backlog.imported_sources, 'source')} came from outside your agents' own folders. That counts "
@@ -68,9 +68,12 @@ def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: boo
         )
 
 
-def explain_missing_vectors(summary: "IndexSummary") -> None:
+def explain_vectors(summary: "IndexSummary") -> None:
     if summary.vectors_unavailable:
-        remark(f"Vectors are missing, so recall goes by words alone for now. {summary.vectors_unavailable}")
+        effect = "Vectors are missing, so recall goes by words for now. " if summary.vectors_pending else ""
+        remark(effect + summary.vectors_unavailable)
+    elif summary.model_is_stale:
+        remark(f"The settings ask for a new model or chunking. {summary.model} stays until you run `funes reembed`.")
 
 
 def spare_the_collector() -> None:
