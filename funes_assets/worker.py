@@ -8,18 +8,16 @@ import fcntl
 import os
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 from funes_assets.ingest import ingest
+from funes_assets.unattended import attempt, embed_step
 from recall_service.agents.folders import AGENTS
 from recall_service.agents.markers import Marker, marker_files, read_marker, try_lock
 from recall_service.agents.records import read_installation
-from recall_service.errors import FunesError, MissingExtra
 from recall_service.settings import Settings, load_settings
-from recall_service.store.ledger import record_outcome
 
 INDEX_STEP_S = 10
 EMBED_STEP_S = 10
@@ -76,7 +74,7 @@ def _index(settings: Settings, markers: Collection[Marker]) -> None:
         variables = dict(place.partition("=")[::2] for place in places)
         os.environ.update(variables)
         step = partial(ingest, settings, agents=[agent] if agent else None, deadline=time.monotonic() + INDEX_STEP_S)
-        _attempt(settings, "index", step)
+        attempt(settings, "index", step)
         for name in variables:
             del os.environ[name]
 
@@ -86,19 +84,6 @@ def _finish(settings: Settings, markers: Collection[Marker]) -> None:
         from funes_assets.amp_export import export_threads
 
         export_threads(settings, thread_ids=threads)
-        ingest(settings, agents=["amp"])
-
-    def embed() -> None:
-        from funes_assets.embedding import embed_pending
-
-        embed_pending(settings, max_chunks=EMBED_STEP_CHUNKS, deadline=time.monotonic() + EMBED_STEP_S)
-
-    def tidy() -> None:
-        from recall_service.search.service import open_memory
-        from recall_service.store.upkeep import tidy
-
-        tidy(open_memory(settings))
-        record_outcome(settings, "upkeep")
 
     def push() -> None:
         from recall_service.remote.binding import read_binding
@@ -110,30 +95,10 @@ def _finish(settings: Settings, markers: Collection[Marker]) -> None:
 
     threads = sorted({marker.session for marker in markers if marker.agent == "amp" and marker.session})
     if threads and settings.amp.export:
-        _attempt(settings, "amp", export_threads)
-    _attempt(settings, "embed", embed)
-    _attempt(settings, "upkeep", tidy)
+        attempt(settings, "amp", export_threads)
+    embed_step(settings, time.monotonic() + EMBED_STEP_S, EMBED_STEP_CHUNKS)
     if any(marker.event in ("start", "end") for marker in markers):
-        _attempt(settings, "push", push)
-
-
-def _attempt(settings: Settings, task: str, step: Callable[[], object]) -> None:
-    """Nobody watches this process, so every failure goes to `status`, and none stops the next step."""
-    try:
-        step()
-    except Exception as error:  # noqa: BLE001
-        with suppress(FunesError, OSError):
-            record_outcome(settings, task, _explain(error))
-
-
-def _explain(error: Exception) -> str:
-    """A library's message may quote a transcript, so only our own and the system's are kept."""
-    if isinstance(error, FunesError):
-        return str(error)
-    if isinstance(error, ModuleNotFoundError):
-        return str(MissingExtra("pipeline", "The hook"))
-    reason = getattr(error, "strerror", None) or type(error).__name__
-    return f"The hook's worker failed ({reason}). Run `funes index` or `funes push` to see more."
+        attempt(settings, "push", push)
 
 
 if __name__ == "__main__":

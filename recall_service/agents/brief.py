@@ -15,7 +15,7 @@ def write_brief(settings: Settings, cwd: str) -> str:
     project = project_of(cwd)
     recent = list_sessions(open_memory(settings), SessionsRequest(project=project, limit=SESSIONS)).sessions
     lines = [
-        f"- {one_line(f'{session.age}, {session.agent} on {session.host}, {session.session_id}', 300)}: {session.opening}"
+        one_line(f"- {session.age}, {session.agent} on {session.host}, {session.session_id}: {session.opening}", 400)
         for session in recent
         if session.opening
     ]

@@ -1,4 +1,4 @@
-"""An agent's config as text and as data. Every edit is parsed again, and refused unless it changed just what it meant."""
+"""An agent's config as text and as data. An edit is parsed again, and refused unless it did just what it meant."""
 
 import copy
 from collections.abc import Callable

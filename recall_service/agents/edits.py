@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recall_service.agents import records
-from recall_service.agents.parts import Listed, Part
+from recall_service.agents.parts import Default, Listed, Part
 from recall_service.errors import BadInput
 from recall_service.files import write_atomically
 from recall_service.settings import Settings
@@ -96,8 +96,9 @@ def _without(parts: Sequence[Part], content: bytes | None, record: records.FileR
     text = as_text(content)
     if record:
         before = as_text(record.original)
-    else:  # A bare string in a list says nothing about who put it there. Our other parts beside it do.
-        before = text if _take([p for p in parts if not isinstance(p, Listed)], text, "") == text else ""
+    else:  # A bare value says nothing about who put it there. Our other parts beside it do.
+        signed = [part for part in parts if not isinstance(part, Listed | Default)]
+        before = text if _take(signed, text, "") == text else ""
     rest = _take(parts, text, before)
     if rest == text:
         return content

@@ -1,4 +1,4 @@
-"""One run of an agent's own CLI, with no tools, in an empty folder. The prompt holds old text that nobody vouches for."""
+"""One run of an agent's own CLI, with no tools, in an empty folder. The prompt holds text that is not trusted."""
 
 import json
 import os

@@ -1,8 +1,9 @@
-"""Bringing an agent's files to a wanted set of roles. `remove` wants none. All is planned before anything is written."""
+"""Bringing an agent's files to a wanted set of roles, of which `remove` wants none. All is planned before any write."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -31,6 +32,11 @@ class SetupReport:
     changes: tuple[Change, ...]
     approvals: tuple[str, ...]
     dry_run: bool
+
+
+def usual_roles(*, read_only: bool) -> tuple[str, ...]:
+    """A read-only host gets recall alone, and so does the base install, which cannot index."""
+    return ("server", "skill") if read_only or not find_spec("kingfisher_sdk") else ("server", "skill", "hooks")
 
 
 def set_up(

@@ -8,7 +8,7 @@ from typing import Any
 
 from recall_service.agents.folders import config_dir, from_variable, skills_dir
 from recall_service.agents.launch import SERVER, Event, Launch
-from recall_service.agents.parts import Hook, Listed, MarkedBlock, OwnFile, Part, Role, Server
+from recall_service.agents.parts import Default, Hook, Listed, MarkedBlock, OwnFile, Part, Role, Server
 
 TEMPLATES = Path(__file__).with_name("templates")
 READ_TOOLS = ("recall", "get", "sessions", "sketch", "scan", "status")
@@ -45,12 +45,13 @@ def _claude(launch: Launch, folder: Path) -> list[Part]:
 
 def _codex(launch: Launch, folder: Path) -> list[Part]:
     override = folder / "AGENTS.override.md"
-    options = {
-        "env_vars": ["HF_TOKEN"],
-        "omit_tools_from": ["deferred"],  # Otherwise the model sees the tools only after searching for them.
-    }
+    file = folder / "config.toml"
+    # Without `omit_tools_from` the model finds the tools only by a search, or from inside a script.
+    options = {"env_vars": ["HF_TOKEN"], "omit_tools_from": ["deferred", "code_mode"]}
     return [
-        Server(folder / "config.toml", "mcp_servers", launch.server | options),
+        Server(file, "mcp_servers", launch.server | options),
+        # Codex starts a turn without the tools of a server that takes over a second, as the MCP SDK's import can.
+        Default(file, "mcp_optional_startup_grace_ms", 5000, "server"),
         *_grouped_hooks(launch, folder / "hooks.json", turn_end="Stop"),
         _block(override if override.is_file() and override.stat().st_size else folder / "AGENTS.md"),
     ]
@@ -65,8 +66,10 @@ def _pi(launch: Launch, folder: Path) -> list[Part]:
 
 
 def _omp(launch: Launch, folder: Path) -> list[Part]:
+    recall_tool = _template("omp-recall.js").replace("__SERVER__", json.dumps(launch.server))
     return [
         Server(folder / "mcp.json", "mcpServers", {"type": "stdio", **launch.server}),
+        OwnFile(folder / "extensions/funes-recall.ts", recall_tool, "server"),
         *_plugins(launch, "pi", folder / "extensions", ".ts"),
         _block(folder / "AGENTS.md"),
     ]

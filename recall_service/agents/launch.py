@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -45,6 +46,10 @@ class Launch:
 def is_hook(command: object, event: Event) -> bool:
     """Whether `Launch.hook` wrote this command, for any install and home."""
     return isinstance(command, str) and bool(re.search(rf" hook --agent \w+ --home .+ --event {event}\b", command))
+
+
+def this_program() -> Path:
+    return Path(sys.argv[0]).resolve()
 
 
 def passed_variables() -> dict[str, str]:

@@ -112,6 +112,28 @@ class Listed:
 
 
 @dataclass(frozen=True)
+class Default:
+    """A setting that is given only where the person has not chosen one."""
+
+    file: Path
+    key: str
+    value: int
+    role: Role
+
+    def put(self, text: str) -> str:
+        config = Config(self.file, text)
+        if not config.has((self.key,)):
+            config.put((self.key,), self.value)
+        return config.text
+
+    def take(self, text: str, before: str) -> str:
+        config = Config(self.file, text)
+        if config.get((self.key,)) == self.value and not Config(self.file, before).has((self.key,)):
+            config.delete((self.key,))
+        return config.text
+
+
+@dataclass(frozen=True)
 class OwnFile:
     file: Path
     content: str
@@ -145,7 +167,7 @@ class MarkedBlock:
         return re.sub(rf"(?:(?<=\n)\n)?{_BLOCK.pattern}", "", text, flags=re.DOTALL)
 
 
-Part = Server | Hook | Listed | OwnFile | MarkedBlock
+Part = Server | Hook | Listed | Default | OwnFile | MarkedBlock
 
 
 def _runs_our_server(entry: dict[str, Any]) -> bool:

@@ -18,12 +18,12 @@ PROGRAM = Path("/opt/my tools/bin/funes")
 USUAL = ("server", "skill", "hooks")
 EVERYTHING = (*USUAL, "brief", "instructions")
 
-JSONC = '// mine\n{\n\t"theme": "dark", // https://example.com/a\n\t/* kept */\n\t"%s": {\n\t\t"other": {"command": "x"},\n\t},\n}'
+JSONC = '// mine\n{\n\t"a": "//", // a/b\n\t/* kept */\n\t"%s": {\n\t\t"other": {"command": "x"},\n\t},\n}'
 HOOKS = '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}, "model": "é"}\n'
 LIVED_IN = {
     "claude": {".claude.json": '{\n  "numStartups": 4\n}', ".claude/settings.json": HOOKS, ".claude/CLAUDE.md": "Hi"},
     "codex": {
-        ".codex/config.toml": '# mine\nmodel = "o9"  # best\n\n[mcp_servers.other]\ncommand = "x"\n\n# ui\n[tui]\na = 1',
+        ".codex/config.toml": '# mine\nmodel = "o"  # x\n\n[mcp_servers.other]\ncommand = "x"\n\n# ui\n[tui]\na = 1',
         ".codex/hooks.json": HOOKS,
         ".codex/AGENTS.md": "# Rules\n\n\n",
     },

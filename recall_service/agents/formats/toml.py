@@ -1,4 +1,4 @@
-"""TOML tables. Ours is a section at the end of the file, unless its parent is an inline table."""
+"""TOML. A table becomes a section at the end of the file, unless its parent is an inline table."""
 
 import re
 import tomllib
@@ -15,6 +15,9 @@ load = tomllib.loads
 
 
 def insert(text: str, parent: Keys, key: str | None, value: Any) -> str:
+    if not parent and not isinstance(value, dict):
+        top = text.find("\n") + 1 if text.startswith("#:") else 0  # A schema directive has to stay first.
+        return text[:top] + tomlkit.dumps({str(key): value}) + text[top:]
     document = tomlkit.parse(text)
     if isinstance(table := _find(document, parent), InlineTable):
         table[key] = value
@@ -30,6 +33,8 @@ def delete(text: str, keys: Keys) -> str:
     text, sections = re.subn(rf"(?m)(?:^\n)?^[ \t]*\[\s*{name}\s*[.\]].*\n?(?:{setting})*", "", text)
     if sections:
         return text
+    if len(keys) == 1:
+        return re.sub(rf"(?m)^[ \t]*{name}\s*[=.].*\n?", "", text, count=1)
     document = tomlkit.parse(text)
     del _find(document, keys[:-1])[keys[-1]]
     return tomlkit.dumps(document)

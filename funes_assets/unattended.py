@@ -1,0 +1,45 @@
+"""Steps that run with nobody watching. A failure goes to `status`, and never stops the next step."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from recall_service.errors import FunesError, MissingExtra
+from recall_service.settings import Settings
+from recall_service.store.ledger import record_outcome
+
+
+def attempt(settings: Settings, task: str, step: Callable[[], object]) -> None:
+    try:
+        step()
+    except Exception as error:  # noqa: BLE001
+        with suppress(FunesError, OSError):
+            record_outcome(settings, task, _explain(error))
+
+
+def embed_step(settings: Settings, deadline: float, max_chunks: int | None = None) -> None:
+    """Embed part of the backlog, then merge what small writes have left behind."""
+
+    def embed() -> None:
+        from funes_assets.embedding import embed_pending
+
+        embed_pending(settings, max_chunks=max_chunks, deadline=deadline)
+
+    def tidy() -> None:
+        from recall_service.search.service import open_memory
+        from recall_service.store.upkeep import tidy
+
+        tidy(open_memory(settings))
+        record_outcome(settings, "upkeep")
+
+    attempt(settings, "embed", embed)
+    attempt(settings, "upkeep", tidy)
+
+
+def _explain(error: Exception) -> str:
+    """A library's message may quote a transcript, so only our own and the system's are kept."""
+    if isinstance(error, FunesError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return str(MissingExtra("pipeline", "Indexing"))
+    reason = getattr(error, "strerror", None) or type(error).__name__
+    return f"It failed in the background ({reason}). Run `funes index` or `funes push` to see more."

@@ -1,0 +1,44 @@
+"""`funes doctor`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from recall_service.cli.output import json_option, show
+from recall_service.quoting import inert
+
+if TYPE_CHECKING:
+    from recall_service.agents.checkup import Check
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the agents, the binding, the scanner, the models and the backlog.
+
+    Each fault comes with the command that mends it. The exit status is 1 if there is a fault, and 0 for warnings.
+
+    \b
+    Example:
+      funes doctor
+    """
+    from funes_assets.checkup import check_up
+    from recall_service.agents.launch import this_program
+    from recall_service.settings import load_settings
+
+    checks = check_up(load_settings(), this_program())
+    healthy = all(check.state != "fault" for check in checks)
+    show({"healthy": healthy, "checks": checks}, as_json, lambda _: _render(checks))
+    if not healthy:
+        sys.exit(1)
+
+
+def _render(checks: list["Check"]) -> str:
+    width = max(len(check.name) for check in checks)
+    lines = []
+    for check in checks:
+        lines.append(f"{check.state:7}  {check.name:{width}}  {check.detail}")
+        if check.fix:
+            lines.append(f"{'':{width + 11}}→ {check.fix}")
+    return inert("\n".join(lines))

@@ -1,0 +1,223 @@
+"""`funes hook` and its worker."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from funes_assets import worker
+from funes_assets.ingest import ingest
+from pipelines.cli.hook import _leave_marker
+from recall_service.agents.install import set_up
+from recall_service.agents.markers import marker_files
+from recall_service.quoting import without_quotes
+from recall_service.remote.bind import bind
+from recall_service.status import memory_status
+from recall_service.store.upkeep import MAX_SMALL_FRAGMENTS
+from tests.support.agent_fixtures import wait_for_worker
+from tests.support.host import FUNES
+
+
+@pytest.fixture(autouse=True)
+def quick_model(monkeypatch, tiny_model):
+    monkeypatch.setenv("FUNES_EMBEDDING_MODEL", tiny_model())
+
+
+@pytest.fixture
+def fire(settings, monkeypatch):
+    """A hook and its worker, in this process."""
+    monkeypatch.setattr(worker, "SECOND_LOOK_S", 0)
+
+    def run(event="turn", agent="claude"):
+        _leave_marker(str(settings.home), [agent, event, ""])
+        worker.work(settings)
+
+    return run
+
+
+def texts(memory):
+    return sorted(block.text for block in memory.blocks())
+
+
+def test_the_installed_hook_indexes_and_embeds_a_turn_in_silence(host, settings, memory):
+    set_up(settings, "claude", FUNES, ["hooks"])
+    command = json.loads((host.home / ".claude/settings.json").read_text())["hooks"]["Stop"][0]["hooks"][0]["command"]
+    host.write_session("Why is it slow?", "The index is missing.")
+    bare = {name: value for name, value in host.env.items() if not name.startswith("FUNES_")}
+
+    done = subprocess.run(command, shell=True, env=bare, input=b"x" * 1_000_000, capture_output=True)
+    wait_for_worker(settings.home)
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert {(block.text, block.host) for block in memory.blocks()} == {
+        ("Why is it slow?", "desk"),
+        ("The index is missing.", "desk"),
+    }
+    assert memory_status(settings).vectors_pending == 0
+
+
+def test_many_hooks_at_once_lose_and_double_nothing(host, settings, memory):
+    turns, hooks = [f"turn {number:02}" for number in range(50)], []
+    for turn in turns:
+        host.write_session(turn, session="busy")
+        hooks.append(host.start("hook", "--agent", "claude", stdin=subprocess.PIPE))
+
+    assert {hook.wait() for hook in hooks} == {0}  # Their stdin is still open.
+    wait_for_worker(settings.home)
+
+    assert texts(memory) == turns
+    for hook in hooks:
+        hook.stdin.close()
+
+
+@pytest.mark.parametrize("args", [["--home", "/dev/null/x"], ["--home", "/dev/null/x", "--event", "brief", "--what"]])
+def test_a_hook_that_cannot_work_still_exits_zero_in_silence(host, args):
+    done = host.attempt("hook", *args, stdin="not json")
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_the_hook_imports_next_to_nothing():
+    code = "import sys; old = set(sys.modules); import pipelines.cli.hook; print(*set(sys.modules) - old)"
+
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+    assert set(imported) - {"fcntl"} == {"pipelines", "pipelines.cli", "pipelines.cli.hook"}
+
+
+def test_the_worker_never_imports_dagster(host, settings, tmp_path):
+    host.write_session("hello")
+    bind(settings, str(tmp_path / "remote"))
+    _leave_marker(str(settings.home), ["claude", "end", ""])
+    code = "import sys; from funes_assets import worker as w; w.work(w.load_settings()); print(*sys.modules)"
+
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+    assert "funes_assets.publish" in imported and "dagster" not in imported
+
+
+def test_only_a_sessions_start_and_end_push(host, settings, fire, tmp_path):
+    remote = tmp_path / "remote"
+    bind(settings, str(remote))
+    counts = []
+    for event in ("turn", "end", "turn", "start"):
+        host.write_session(f"something new at {event}")
+        fire(event)
+        counts.append(len(list(remote.rglob("*.parquet"))))
+
+    assert 0 == counts[0] < counts[1] == counts[2] < counts[3]
+
+
+def test_a_failed_push_shows_in_status_until_one_works(host, settings, memory, fire, scanner, tmp_path):
+    bind(settings, str(tmp_path / "remote"))
+    host.write_session("kept at home")
+    scanner.break_with("crash")
+
+    fire("end")
+
+    assert texts(memory) == ["kept at home"]
+    assert "TruffleHog" in host.run("status")
+    scanner.mend()
+    fire("start")
+    assert memory_status(settings).failures == []
+
+
+def test_an_unexpected_failure_is_recorded_without_its_text(settings, fire, monkeypatch):
+    def broken(*args, **options):
+        raise ValueError("words from a transcript")
+
+    monkeypatch.setattr(worker, "ingest", broken)
+
+    fire()
+
+    [failure] = memory_status(settings).failures
+    assert "ValueError" in failure.error and "transcript" not in failure.error
+
+
+def test_a_message_written_after_the_hook_fired_is_caught(host, memory, fire, monkeypatch):
+    session, late = host.write_session("early"), ["late"]
+
+    def ingest_then_write(*args, **options):
+        ingest(*args, **options)
+        host.write_session(*late, session=session)
+        late.clear()
+
+    monkeypatch.setattr(worker, "ingest", ingest_then_write)
+
+    fire()
+
+    assert texts(memory) == ["early", "late"]
+
+
+def test_a_turn_does_not_wait_behind_slow_work(host, settings, memory, fire, monkeypatch):
+    seen_meanwhile = []
+
+    def slow_work(*args):
+        if not seen_meanwhile:
+            host.write_session("second")
+            _leave_marker(str(settings.home), ["claude", "turn", ""])
+            for _ in range(3000):
+                if marker_files(settings.home):
+                    threading.Event().wait(0.01)
+            seen_meanwhile.extend(texts(memory))
+
+    monkeypatch.setattr(worker, "_finish", slow_work)
+    host.write_session("first")
+
+    fire()
+
+    assert seen_meanwhile == ["first", "second"]
+
+
+def test_a_marker_carries_the_place_of_its_agents_history(host, settings, memory, monkeypatch):
+    host.write_session("in the work profile")
+    shutil.move(host.home / ".claude", host.home / "work")
+    with monkeypatch.context() as agents_environment:
+        agents_environment.setenv("CLAUDE_CONFIG_DIR", str(host.home / "work"))
+        _leave_marker(str(settings.home), ["claude", "turn", ""])
+
+    worker.work(settings)
+
+    assert texts(memory) == ["in the work profile"] and "CLAUDE_CONFIG_DIR" not in os.environ
+
+
+def test_a_step_is_bounded_and_later_turns_do_the_rest(host, settings, fire, monkeypatch):
+    monkeypatch.setattr(worker, "EMBED_STEP_CHUNKS", 3)
+    host.write_session(*(f"passage {number} of an old and rather long backlog" for number in range(5)))
+    pending = []
+    for _ in range(2):
+        fire()
+        pending.append(memory_status(settings).vectors_pending)
+
+    assert pending == [2, 0]
+
+
+def test_many_turns_leave_few_fragments(host, memory, fire):
+    for number in range(2 * MAX_SMALL_FRAGMENTS + 4):
+        host.write_session(f"turn {number}", session="long")
+        fire()
+
+    assert len(memory.chunks().get_fragments()) <= MAX_SMALL_FRAGMENTS + 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "unwrap"),
+    [
+        ("claude", str),
+        ("gemini", lambda printed: json.loads(printed)["hookSpecificOutput"]["additionalContext"]),
+        ("hermes", lambda printed: json.loads(printed)["context"]),
+    ],
+)
+def test_the_brief_quotes_this_projects_recent_work(host, settings, agent, unwrap):
+    host.write_session("Mend the checkout page", cwd=str(host.home))
+    host.write_session("Another project's task", cwd="/srv/other")
+    ingest(settings)
+
+    brief = unwrap(host.run("hook", "--agent", agent, "--event", "brief", stdin='{"extra": {"is_first_turn": true}}'))
+
+    assert "Mend the checkout page" in brief and "Another" not in brief
+    assert without_quotes(brief).strip() == ""
