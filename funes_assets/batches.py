@@ -11,7 +11,8 @@ import msgspec
 
 from funes_assets.backlog import Due
 from funes_assets.blocks import BlockMaker, Sessions, encodable
-from funes_assets.sources.model import Reading
+from funes_assets.sources import upstream
+from funes_assets.sources.model import Reading, Source, Turn
 from funes_assets.sources.registry import readers
 from recall_service.errors import FunesError
 from recall_service.settings import Settings
@@ -74,7 +75,7 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
         maker = BlockMaker(settings, IMPORTED if item.imported else LOCAL, sessions, projects)
         turns, failure = 0, None
         try:
-            for turn in readers()[item.source.reader].read(item.source, reading):
+            for turn in _turns(settings, item.source, reading):
                 turns += 1
                 for block in maker.blocks(turn):
                     batch.blocks.append(block)
@@ -89,6 +90,11 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
         batch.finished.append(_record(item, before if reading.resumed else None, reading, sessions, turns, failure))
     if batch.blocks or batch.finished:
         yield batch
+
+
+def _turns(settings: Settings, source: Source, reading: Reading) -> Iterator[Turn]:
+    turns = readers()[source.reader].read(source, reading)
+    return upstream.fit_to_memory(settings, turns) if source.reader == upstream.NAME else turns
 
 
 def _record(

@@ -57,7 +57,7 @@ COMMANDS = {
 }
 MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 EXTRAS = {
-    "pipeline": {"backports", "dagster", "datasets", "ijson", "kingfisher_sdk", "lancedb", "polars", "tzlocal"},
+    "pipeline": {"backports", "dagster", "datasets", "kingfisher_sdk", "lancedb", "polars", "tzlocal"},
     "torch": {"sentence_transformers", "torch"},
     "dask": {"distributed"},
     "s3": {"s3fs"},
