@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,10 @@ from recall_service.store.state import ModelIdentity
 from recall_service.store.upkeep import tidy
 from recall_service.store.vectors import pending_chunks, put_vectors, reuse_vectors
 
+if TYPE_CHECKING:
+    from recall_service.models.converted import Floats
+
+CONTEXT_WEIGHT = 0.5
 BATCH_TEXTS = 64
 READ_TEXTS = 2048
 COMMIT_EVERY_S = 10.0
@@ -144,12 +149,22 @@ def _embedded(
     with closing(embed_batches(settings, model, batches(), texts=len(chunk_ids), hurried=deadline is not None)) as done:
         for vectors in done:
             batch = sent.popleft()
+            stored = in_context(vectors, [len(parts) for parts in batch.values()]).astype(np.float16)
             columns = {
                 "text_hash": pa.array([key for key, parts in batch.items() for _ in parts], pa.int64()),
                 "window": pa.array([number for parts in batch.values() for number in range(len(parts))], pa.int16()),
-                "vector": pa.FixedSizeListArray.from_arrays(vectors.astype(np.float16).ravel(), model.dimension),
+                "vector": pa.FixedSizeListArray.from_arrays(stored.ravel(), model.dimension),
             }
             yield len(batch), pa.table(columns)
+
+
+def in_context(vectors: "Floats", windows_per_text: Sequence[int]) -> "Floats":
+    """Each window's vector leant towards its whole text's. Paraphrases are found more often for it."""
+    wholes = np.add.reduceat(vectors, np.cumsum([0, *windows_per_text[:-1]]))
+    wholes /= np.linalg.norm(wholes, axis=1, keepdims=True)
+    mixed: Floats = vectors + CONTEXT_WEIGHT * np.repeat(wholes, windows_per_text, axis=0)
+    mixed /= np.linalg.norm(mixed, axis=1, keepdims=True)
+    return mixed
 
 
 def _read_windows(memory: Memory, chunk_ids: list[int]) -> Iterator[dict[int, list[str]]]:

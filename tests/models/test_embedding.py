@@ -28,11 +28,15 @@ def embedded_texts(memory):
     return sorted(row["text"] for row in memory.select(["chunk_id", "text"]).to_pylist() if row["chunk_id"] in ids)
 
 
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
 def notes(count):
     return session(*(f"note {number}" for number in range(count)))
 
 
-def test_every_window_gets_the_vector_of_its_own_text(settings, memory):
+def test_every_window_gets_the_vector_of_its_own_text_leant_towards_its_chunks(settings, memory):
     pick = random.Random(1)
     texts = [" ".join(str(pick.randrange(10**6)) for _ in range(pick.randrange(1, 300))) for _ in range(90)]
     put_blocks(memory, session(*texts, *texts[:10]))
@@ -42,13 +46,13 @@ def test_every_window_gets_the_vector_of_its_own_text(settings, memory):
     embedder = load_embedder(settings, memory.state.model)
     rows = memory.vectors(memory.state.model).to_table().to_pylist()
     stored = {(row["chunk_id"], row["window"]): row["vector"] for row in rows}
-    expected = {
-        (chunk["chunk_id"], number): embedder.embed_passages([window])[0]
-        for chunk in memory.select(["chunk_id", "text"]).to_pylist()
-        for number, window in enumerate(windows(chunk["text"]))
-    }
+    expected = {}
+    for chunk in memory.select(["chunk_id", "text"]).to_pylist():
+        alone = embedder.embed_passages(windows(chunk["text"]))
+        for number, vector in enumerate(alone):
+            expected[chunk["chunk_id"], number] = unit(vector + 0.5 * unit(alone.mean(axis=0)))
     assert len(rows) == len(expected) > memory.count()
-    assert all(np.array_equal(stored[key], vector.astype(np.float16)) for key, vector in expected.items())
+    assert all(np.allclose(stored[key], vector, atol=5e-4) for key, vector in expected.items())
 
 
 def test_a_text_is_embedded_once_within_a_run_and_across_runs(settings, memory):
