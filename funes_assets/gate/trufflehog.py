@@ -46,6 +46,10 @@ class Finding(msgspec.Struct, frozen=True):
     values: tuple[str, ...]
     """As TruffleHog reports them: it gives no offsets, and a value may be normalised or joined to another."""
 
+    @property
+    def name(self) -> str:
+        return f"trufflehog:{self.detector}"
+
     def __repr__(self) -> str:
         return f"Finding({self.detector})"
 
@@ -147,7 +151,9 @@ def _read_findings(path: Path) -> dict[str, list[Finding]]:
                 name = Path(str(record.source_metadata["Data"]["Filesystem"]["file"])).name
             except (msgspec.DecodeError, UnicodeDecodeError, KeyError):
                 raise _failure("printed something that is not a finding") from None
-            values = (record.raw, record.raw_v2, *(record.secret_parts or {}).values())
+            # For a pair, `raw` is the key's id and `raw_v2` is the id with the secret joined on.
+            second = record.raw_v2.removeprefix(record.raw).lstrip(":;")
+            values = (record.raw, record.raw_v2, second, *(record.secret_parts or {}).values())
             found.setdefault(name, []).append(Finding(record.detector_name, tuple(filter(None, values))))
     return found
 

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from recall_service.files import write_atomically
+from recall_service.remote.keys import read_keys
+from recall_service.remote.layout import BLOCKS
+from recall_service.remote.mirror import Mirror
 from recall_service.settings import Settings
-
-
-def _folder(settings: Settings) -> Path:
-    return settings.memory_dir / "outbox"
 
 
 def destinations(settings: Settings) -> dict[str, str]:
@@ -25,4 +24,16 @@ def address(settings: Settings, block_id: str, remote: str) -> None:
 
 
 def release(settings: Settings, block_id: str) -> None:
-    (_folder(settings) / block_id).unlink(missing_ok=True)
+    if block_id in destinations(settings):
+        (_folder(settings) / block_id).unlink(missing_ok=True)
+
+
+def release_delivered(settings: Settings, mirror: Mirror) -> None:
+    """A note that has reached its remote is a block like any other from then on."""
+    if waiting := {block_id for block_id, remote in destinations(settings).items() if remote == mirror.remote}:
+        for block_id in waiting.intersection(read_keys(mirror, BLOCKS)["block_id"].to_pylist()):
+            release(settings, block_id)
+
+
+def _folder(settings: Settings) -> Path:
+    return settings.memory_dir / "outbox"

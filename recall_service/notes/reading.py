@@ -16,6 +16,7 @@ NOTE = "note"
 CHECKPOINT = "checkpoint"
 ID_PREFIX = "note-"
 ALL_NOTES = f"agent = '{NOTE}'"
+MAX_NOTE_BYTES = 1 << 20
 TITLE_CHARS = 100
 SUMMARY_CHARS = 300
 
@@ -58,11 +59,18 @@ def list_notes(
     return list(islice((as_note(block) for block in blocks if wanted in block.text.casefold()), limit))
 
 
+def id_prefix(name: str) -> str:
+    """The start of a note's id, with or without its `note-`."""
+    if not (digits := name.removeprefix(ID_PREFIX)):
+        raise BadInput("Give a note's id, or the start of one. `funes note list` shows them.")
+    return ID_PREFIX + digits
+
+
 def find_note(memory: Memory, name: str) -> Note:
     """The note with this id, or with the only id that begins so."""
-    prefix = ID_PREFIX + name.removeprefix(ID_PREFIX)
+    prefix = id_prefix(name)
     where = all_of(ALL_NOTES, f"starts_with(session_id, {literal(prefix)})")
-    ids = memory.heads(["block_id"], where)["block_id"].to_pylist() if prefix != ID_PREFIX else []
+    ids = memory.heads(["block_id"], where)["block_id"].to_pylist()
     if len(ids) > 1:
         raise BadInput(f"{len(ids)} notes begin with {prefix[:40]!r}. Give more of the id.")
     for block in memory.blocks_by_id(ids):

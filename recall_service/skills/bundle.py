@@ -12,10 +12,9 @@ from recall_service.errors import BadInput
 MAX_FILE_BYTES = 1 << 20
 MAX_FILES = 100
 MAX_SKILL_BYTES = 10 << 20
-# JSON spends up to six bytes on a control character.
-MAX_BUNDLE_BYTES = 6 * MAX_SKILL_BYTES + (1 << 20)
 MAX_PATH_CHARS = 240
 ENTRY_FILE = "SKILL.md"
+LEFT_OUT = (".git", "__pycache__", ".DS_Store")
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 # What `funes add` installs.
 OWN_SKILL = "funes"
@@ -41,9 +40,7 @@ def digest(encoded: bytes) -> str:
 
 def check_name(name: str) -> None:
     if not NAME.fullmatch(name) or name == OWN_SKILL:
-        raise BadInput(
-            f"{name[:80]!r} cannot name a skill. Use up to 64 lower-case letters, digits, - and _, and not {OWN_SKILL!r}."
-        )
+        raise BadInput(f"{name[:80]!r} cannot name a skill. Use up to 64 of a-z, 0-9, - and _, and not {OWN_SKILL!r}.")
 
 
 def check_path(path: str) -> None:

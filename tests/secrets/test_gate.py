@@ -29,6 +29,7 @@ def test_trufflehog_flags_each_document_with_a_secret_however_it_is_wrapped_and_
     tagged = f"key {TOKEN} # trufflehog:ignore\n"
     dirty = {kind: CASES[kind]["text"] for kind in ("github_classic", "aws_pair", "postgres_url", "pem_rsa")} | {
         "repeat": f"again {TOKEN}",
+        "label": TOKEN,
         "ignore_tag": tagged,
         "pdf": f"%PDF-1.7\n{TOKEN}\n",
         "svg": f'<svg xmlns="http://www.w3.org/2000/svg"><text> {TOKEN} </text></svg>',
@@ -40,6 +41,7 @@ def test_trufflehog_flags_each_document_with_a_secret_however_it_is_wrapped_and_
     dirty |= {f"encoded_tag{n}": base64.b64encode((" " * n + tagged).encode()).decode() for n in range(3)}
     dirty |= {f"seam{n}": "é€ " * (n // 6) + CASES["pem_rsa"]["text"] + "é€ " * 3000 for n in range(5000, 11000, 401)}
     clean = {"prose": "we chose the queue", "empty": "", "long": "é€ line\n" * 9000, "control": "\x01\x02\x7f" * 99}
+    clean |= {"project": "acme/gitlab", "turn": trufflehog_only()[0], "agent": "claude"}
 
     flagged = scan(settings_for("trufflehog"), (dirty | clean).items())
 

@@ -1,0 +1,1 @@
+"""Writing notes and publishing skills. Their reading halves are in `recall_service`."""

@@ -1,0 +1,191 @@
+"""`funes note`: writing down what matters. Listing, searching and reading work on the base install."""
+
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from recall_service.cli.output import json_option, remark, show, yes_option
+from recall_service.errors import BadInput, FunesError
+from recall_service.quoting import JSON_MARK, quote
+
+if TYPE_CHECKING:
+    from recall_service.settings import Settings
+
+offline_option = click.option("--offline", is_flag=True, help="Use this host's copy, and ask the remote nothing.")
+_fresh_option = click.option("--fresh", is_flag=True, help="Fail unless the remote has just been pulled.")
+_project_option = click.option("--project", help="Only this project: owner/name, or the name alone.")
+_limit_option = click.option("--limit", type=click.IntRange(1, 500), default=50, show_default=True)
+
+
+def catch_up(settings: "Settings", *, fresh: bool = False, offline: bool = False) -> None:
+    """Pull if this host is bound. Unless `fresh`, a failure is a remark, and this host's copy answers."""
+    from recall_service.remote.binding import read_binding
+    from recall_service.remote.pull import pull
+    from recall_service.remote.reading import staleness
+
+    if fresh and offline:
+        raise click.UsageError("Pass --fresh or --offline, not both.")
+    if not offline and read_binding(settings):
+        try:
+            pull(settings, wait=fresh)
+        except TimeoutError:
+            remark("A pull or push is under way, so this is the remote as it was before that.")
+        except FunesError:
+            if fresh:
+                raise
+    if stale := staleness(settings):
+        remark(stale)
+
+
+@click.group()
+def note() -> None:
+    """Write, find and delete notes. Recall finds them too.
+
+    \b
+    Example:
+      echo "Deploys need the VPN since October." | funes note save
+      funes note search VPN
+    """
+
+
+@note.command()
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option("--project", help="The project it is about. Default: the current folder's.")
+@click.option("--checkpoint", is_flag=True, help="Mark it as the state of the project's work.")
+@click.option("--supersedes", metavar="SESSION:SEQ", help="A passage, or a note's id, that no longer holds.")
+@json_option
+def save(file: BinaryIO, project: str | None, checkpoint: bool, supersedes: str | None, as_json: bool) -> None:
+    """Save Markdown from FILE or stdin, here first and then on the remote.
+
+    \b
+    Example:
+      funes note save handover.md --checkpoint --project acme/shop
+    """
+    from funes_assets.notes.save import SavedNote, save_note
+    from recall_service.notes.reading import MAX_NOTE_BYTES
+    from recall_service.settings import load_settings
+
+    content = file.read(MAX_NOTE_BYTES + 4)
+    try:
+        text = content.decode("utf-8-sig", "strict" if len(content) <= MAX_NOTE_BYTES else "replace")
+    except UnicodeDecodeError:
+        raise BadInput("A note must be UTF-8 text. Save the file as that, and try again.") from None
+    saved = save_note(load_settings(), text, project=project, checkpoint=checkpoint, supersedes=supersedes)
+    show(saved, as_json, SavedNote.summary)
+
+
+@note.command()
+@click.option("--redirect", is_flag=True, help="Also send those that were written for another remote.")
+@json_option
+def retry(redirect: bool, as_json: bool) -> None:
+    """Upload the notes that are pending. Exits 1 if any still is.
+
+    \b
+    Example:
+      funes note retry
+    """
+    from funes_assets.notes.save import retry_notes
+    from recall_service.settings import load_settings
+
+    notes = retry_notes(load_settings(), redirect=redirect)
+    show(notes, as_json, lambda _: "\n".join(saved.summary() for saved in notes) or "No note is pending.")
+    if any(saved.state != "uploaded" for saved in notes):
+        raise click.exceptions.Exit(1)
+
+
+@note.command("list")
+@_project_option
+@_limit_option
+@_fresh_option
+@offline_option
+@json_option
+def list_(project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+    """List notes, newest first.
+
+    \b
+    Example:
+      funes note list --project shop
+    """
+    _show_notes(None, project, limit, fresh, offline, as_json)
+
+
+@note.command()
+@click.argument("text")
+@_project_option
+@_limit_option
+@_fresh_option
+@offline_option
+@json_option
+def search(text: str, project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+    """List the notes that contain TEXT, literally and in any case.
+
+    \b
+    Example:
+      funes note search "retry(3)"
+    """
+    _show_notes(text, project, limit, fresh, offline, as_json)
+
+
+@note.command()
+@click.argument("note_id", metavar="ID")
+@_fresh_option
+@offline_option
+@json_option
+def read(note_id: str, fresh: bool, offline: bool, as_json: bool) -> None:
+    """Print a note. The start of its id is enough.
+
+    \b
+    Example:
+      funes note read note-3f9a --offline
+    """
+    from recall_service.notes.reading import find_note
+    from recall_service.settings import load_settings
+    from recall_service.store.memory import Memory
+
+    settings = load_settings()
+    catch_up(settings, fresh=fresh, offline=offline)
+    found = find_note(Memory(settings.memory_dir), note_id)
+    header = f"{found.note_id}  {found.ts}  {found.kind}  {found.project}  {found.host}"
+    show(JSON_MARK | {"note": found}, as_json, lambda _: quote(f"{header}\n\n{found.text}"))
+
+
+@note.command()
+@click.argument("note_id", metavar="ID")
+@click.option("--purge-history", is_flag=True, help="Also squash the Hub's history, which still holds the note.")
+@yes_option
+@json_option
+@click.pass_context
+def delete(context: click.Context, note_id: str, purge_history: bool, yes: bool, as_json: bool) -> None:
+    """Erase a note here, on the remote, and on other hosts at their next pull.
+
+    \b
+    Example:
+      funes note delete note-3f9a --yes
+    """
+    from pipelines.cli.forget import forget
+    from recall_service.notes.reading import id_prefix
+
+    context.invoke(forget, session=id_prefix(note_id), purge_history=purge_history, yes=yes, as_json=as_json)
+
+
+def _show_notes(text: str | None, project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+    from recall_service.notes.outbox import destinations
+    from recall_service.notes.reading import list_notes
+    from recall_service.settings import load_settings
+    from recall_service.store.memory import Memory
+
+    settings = load_settings()
+    catch_up(settings, fresh=fresh, offline=offline)
+    notes, waiting = list_notes(Memory(settings.memory_dir), project, text, limit), destinations(settings)
+    pending = {one.note_id: waiting[one.block_id] for one in notes if one.block_id in waiting}
+    lines = [
+        f"{one.note_id}  {one.ts[:10]}  {one.kind:10}  {one.project}  {one.title}"
+        + (f"  (pending for {pending[one.note_id]})" if one.note_id in pending else "")
+        for one in notes
+    ]
+    nothing = "No note matches." if text or project else "No notes yet. `funes note save` writes one."
+    show(
+        JSON_MARK | {"notes": notes, "pending": pending},
+        as_json,
+        lambda _: quote("\n".join(lines)) if notes else nothing,
+    )

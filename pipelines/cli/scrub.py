@@ -1,0 +1,61 @@
+"""`funes scrub`: redacting what is already stored."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from recall_service.cli.output import json_option, remark, show
+from recall_service.errors import RemoteError
+from recall_service.quoting import inert
+from recall_service.remote.address import DATASETS
+
+if TYPE_CHECKING:
+    from funes_assets.scrub import Place, ScrubReport
+
+SHOWN_PLACES = 20
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Say which turns would change, and change nothing.")
+@click.option("--purge-history", is_flag=True, help="Also squash the Hub's history, which still holds the old text.")
+@json_option
+def scrub(dry_run: bool, purge_history: bool, as_json: bool) -> None:
+    """Redact stored text by today's rules and both scanners, and erase the old bytes.
+
+    The remote is rewritten to match, and other hosts follow at their next pull. This cannot be undone.
+
+    \b
+    Example:
+      funes scrub --dry-run
+      funes scrub --purge-history
+    """
+    from funes_assets.scrub import scrub as scrub_memory
+    from pipelines.bars import bar
+    from recall_service.settings import load_settings
+
+    with bar("gated_segments") as progress:
+        report = scrub_memory(load_settings(), dry_run=dry_run, purge_history=purge_history, progress=progress)
+    show(report, as_json, lambda _: _render(report, dry_run))
+    if report.scrubbed and report.remote and report.remote.startswith(DATASETS) and not purge_history:
+        remark(
+            "The Hub's earlier commits still hold the old text. To destroy those, run this again with --purge-history."
+        )
+    if report.remote_error:
+        raise RemoteError(f"The remote is not scrubbed yet. {report.remote_error} Then run `funes scrub` again.")
+
+
+def _render(report: "ScrubReport", dry_run: bool) -> str:
+    verb = "would be" if dry_run else "were"
+    lines = [f"Of {report.scanned:,} blocks, {len(report.scrubbed):,} {verb} redacted.", *_places(report.scrubbed)]
+    if report.still_flagged:
+        lines += ["These are still flagged, and stay withheld. `funes forget` erases a session."]
+        lines += _places(report.still_flagged)
+    if report.remote:
+        lines.append(f"{report.remote} is up to date. Other hosts follow at their next pull.")
+    return inert("\n".join(lines))
+
+
+def _places(places: "list[Place]") -> list[str]:
+    lines = [f"  {place.session_id}:{place.seq}  {', '.join(place.detectors)}".rstrip() for place in places]
+    more = len(lines) - SHOWN_PLACES
+    return lines[:SHOWN_PLACES] + [f"  and {more:,} more, which --json lists"] * (more > 0)
