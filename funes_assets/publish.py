@@ -1,0 +1,229 @@
+"""Writing to the bound remote: a push, finishing erasures, and merging. All of it goes through the gate."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from funes_assets.amp_marks import marks_to_publish
+from funes_assets.publishing import additions, papers, rewrites
+from funes_assets.publishing.clearance import Gate, Withheld
+from funes_assets.publishing.link import Link, linked
+from funes_assets.publishing.shipment import ATTEMPTS, Shipment, back_off
+from recall_service.errors import FunesError, RemoteError
+from recall_service.progress import Progress, unwatched
+from recall_service.remote.binding import read_binding
+from recall_service.remote.interface import Conflict
+from recall_service.remote.layout import CARD, MANIFEST, is_segment
+from recall_service.remote.outgoing import is_withheld
+from recall_service.remote.tombstones import owed_tombstones
+from recall_service.settings import Settings
+from recall_service.store.ledger import record_outcome
+
+MAX_SMALL_SEGMENTS = 32
+MAX_SMALL_AFTER_UPKEEP = 4
+NO_NEW_BLOCKS = "false"
+# A preview leaves its verdicts, which are by content, for the push that follows it in the same process.
+_previewed: dict[Settings, Gate] = {}
+
+
+@dataclass
+class GateReport:
+    remote: str
+    blocks: int = 0
+    """New blocks that passed."""
+    withheld: int = 0
+    """All that are held back, also from earlier pushes."""
+    detectors: dict[str, int] = field(default_factory=dict)
+
+    def counts(self) -> dict[str, int]:
+        return {name: value for name, value in asdict(self).items() if isinstance(value, int)}
+
+
+@dataclass
+class PublishReport(GateReport):
+    vectors: int = 0
+    """Distinct texts."""
+    tombstones: int = 0
+    segments: int = 0
+    removed_segments: int = 0
+    """Rewritten, merged, or of a model that the remote has left."""
+    uploaded_bytes: int = 0
+    revision: str = ""
+    damaged: dict[str, str] = field(default_factory=dict)
+
+
+def preview_gate(settings: Settings, progress: Progress = unwatched) -> GateReport:
+    """Pull, and scan the blocks that a push would send. Nothing is uploaded."""
+    _previewed.clear()
+    with _recorded(settings, success=False), linked(settings) as link:
+        selection = additions.select_blocks(link, None)
+        passed = additions.offer_blocks(link, selection, link.gate.screen_blocks, progress)
+        report = GateReport(link.binding.remote)
+        _tally(link, report, passed, _staying(selection, passed))
+    _previewed[settings] = link.gate
+    return report
+
+
+def publish(settings: Settings, progress: Progress = unwatched, *, only: str | None = None) -> PublishReport:
+    """Pull, send what the remote lacks, and put it in order. `only` is a predicate that narrows the new blocks."""
+    with _recorded(settings, success=not only), linked(settings, _previewed.pop(settings, None)) as link:
+        return _push(link, only, MAX_SMALL_SEGMENTS, progress)
+
+
+def erase_on_remote(settings: Settings, *, purge_history: bool = False) -> PublishReport | None:
+    """Carry `forget` and `scrub` to the remote, and send no new block. None if this host writes to no remote."""
+    if not _writes(settings):
+        return None
+    with _recorded(settings, success=False), linked(settings) as link:
+        report = _push(link, NO_NEW_BLOCKS, None, unwatched)
+        if purge_history:
+            link.remote.purge_history()
+            report.revision = link.pull().revision
+        return report
+
+
+def finish_erasures(settings: Settings) -> PublishReport | None:
+    """What a writer's `pull` does last. Any writer can erase what another began to, or was late to hear of."""
+    if not _writes(settings):
+        return None
+    with linked(settings) as link:
+        outstanding = owed_tombstones(link.mirror) or rewrites.has_erasures(link)
+        return _push(link, NO_NEW_BLOCKS, None, unwatched) if outstanding else None
+
+
+def merge_remote(settings: Settings) -> PublishReport | None:
+    """Merge small segments sooner than a push would. None if this host writes to no remote."""
+    if not _writes(settings):
+        return None
+    with linked(settings) as link:
+        return _push(link, NO_NEW_BLOCKS, MAX_SMALL_AFTER_UPKEEP, unwatched)
+
+
+def _push(link: Link, only: str | None, max_small: int | None, progress: Progress) -> PublishReport:
+    report = PublishReport(link.binding.remote)
+    _send_new(link, report, only, progress)
+    steps: list[Callable[[Link, Shipment], None]] = [
+        partial(_add_manifest, may_move=not only),
+        rewrites.erase_blocks,
+        rewrites.erase_vectors,
+    ]
+    extras: list[Callable[[Link, Shipment], None]] = [_add_card]
+    if max_small and link.remote.atomic:
+        extras[:0] = [partial(merge, max_small=max_small) for merge in (rewrites.merge_blocks, rewrites.merge_vectors)]
+        extras.append(rewrites.drop_idle_hosts)
+    _settle(link, report, steps, extras)
+    listing = link.mirror.listing
+    report.revision, report.damaged = listing.revision, listing.damaged
+    return report
+
+
+def _send_new(link: Link, report: PublishReport, only: str | None, progress: Progress) -> None:
+    marks = [] if only else marks_to_publish(link.settings)
+    selection, shipment = additions.select_blocks(link, only), link.shipment()
+    manifest = papers.due_manifest(link, may_move=not only)
+
+    def describe(sending: pa.Table) -> dict[str, bytes]:
+        status = papers.status_file(link, sending, _staying(selection, sending), marks)
+        # A move waits until its vectors are up, and its old ones can go in the same commit.
+        first = papers.manifest_file(link, manifest) if link.mirror.manifest.model is None else {}
+        return status | first | papers.card_file(link, manifest if first else link.mirror.manifest, sending)
+
+    likely = selection.offered.filter(pc.invert(is_withheld(selection.offered, link.withheld().values())))
+    link.gate.expect(files := describe(likely))
+    report.tombstones = additions.add_tombstones(link, shipment)
+    passed = additions.offer_blocks(link, selection, shipment.add_blocks, progress)
+    if only != NO_NEW_BLOCKS or len(passed):
+        report.vectors = additions.add_vectors(link, shipment, manifest, passed)
+    shipment.add_files(files if len(passed) == len(likely) else describe(passed))
+    _tally(link, report, passed, _staying(selection, passed))
+    message = f"Add {len(passed):,} blocks" if len(passed) else "Update"
+    try:
+        replaces = MANIFEST in shipment.additions or CARD in shipment.additions
+        shipment.send(message, link.mirror.listing.revision if replaces else None)
+    except Conflict:  # Additions need no parent. The two files that do are settled afterwards.
+        for path in (MANIFEST, CARD):
+            shipment.additions.pop(path, None)
+        shipment.send(message)
+    report.segments, report.uploaded_bytes = shipment.segments, shipment.uploaded_bytes
+
+
+def _settle(
+    link: Link,
+    report: PublishReport,
+    steps: list[Callable[[Link, Shipment], None]],
+    extras: list[Callable[[Link, Shipment], None]],
+) -> None:
+    """Commit the first step that has work, against a fresh pull, until none has. `extras` can wait for a quiet time."""
+    conflicts, done = 0, set()
+    while True:
+        listing, shipment = link.pull(), link.shipment()
+        try:
+            for step in [*steps, *extras]:
+                step(link, shipment)
+                if shipment:
+                    break
+            else:
+                return
+            change = (listing.revision, *shipment.additions, *shipment.deletions)
+            if change in done:
+                raise RemoteError(f"{link.binding.remote} took a change and does not show it. Try again later.")
+            removed = sum(is_segment(path) and path not in shipment.additions for path in shipment.deletions)
+            shipment.send("Rewrite segments" if removed else "Update", listing.revision)
+        except Conflict:
+            conflicts += 1
+            if step in extras and conflicts > ATTEMPTS // 2:
+                return
+            if conflicts > ATTEMPTS:
+                raise
+            back_off(conflicts)
+            continue
+        done.add(change)
+        report.segments += shipment.segments
+        report.removed_segments += removed
+        report.uploaded_bytes += shipment.uploaded_bytes
+
+
+def _add_manifest(link: Link, shipment: Shipment, *, may_move: bool) -> None:
+    old, new = link.mirror.manifest, papers.due_manifest(link, may_move=may_move)
+    if findings := shipment.add_files(papers.manifest_file(link, new)):
+        raise Withheld(findings)
+    if old.vectors and old.vectors != new.vectors:
+        shipment.deletions += [path for path in link.mirror.listing.files if path.startswith(old.vectors)]
+
+
+def _add_card(link: Link, shipment: Shipment) -> None:
+    shipment.add_files(papers.card_file(link, link.mirror.manifest))
+
+
+def _staying(selection: additions.Selection, sending: pa.Table) -> pa.Table:
+    heads = pa.concat_tables([selection.offered, selection.rest])
+    return heads.filter(pc.invert(pc.is_in(heads["block_id"], sending["block_id"])))
+
+
+def _tally(link: Link, report: GateReport, passed: pa.Table, staying: pa.Table) -> None:
+    records = link.withheld()
+    held = staying.filter(is_withheld(staying, records.values()))["block_id"].to_pylist()
+    report.blocks, report.withheld = len(passed), len(held)
+    report.detectors = dict(Counter(detector for block_id in held for detector in records[block_id].detectors))
+
+
+def _writes(settings: Settings) -> bool:
+    return (binding := read_binding(settings)) is not None and not binding.read_only
+
+
+@contextmanager
+def _recorded(settings: Settings, *, success: bool) -> Iterator[None]:
+    """Any failure shows in `status` as the push's, and only a whole push clears it."""
+    try:
+        yield
+    except FunesError as error:
+        if _writes(settings):
+            record_outcome(settings, "push", str(error))
+        raise
+    if success:
+        record_outcome(settings, "push")

@@ -1,0 +1,39 @@
+"""Which remote this home is bound to. Hooks and queries read it, so it imports next to nothing."""
+
+from pathlib import Path
+
+import msgspec
+
+from recall_service.errors import BadInput
+from recall_service.settings import Settings
+
+
+class Binding(msgspec.Struct, frozen=True, kw_only=True):
+    remote: str
+    read_only: bool = False
+    public: bool = False
+    """The owner allowed publishing to a remote that anyone can read."""
+    activations: int = 0
+    """How often the model had moved before binding. Only a later move may move the remote's."""
+
+
+def binding_file(settings: Settings) -> Path:
+    return settings.home / "binding.json"
+
+
+def read_binding(settings: Settings) -> Binding | None:
+    try:
+        return msgspec.json.decode(binding_file(settings).read_bytes(), type=Binding)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        raise BadInput(f"{binding_file(settings)} is damaged. Delete that file and run `funes bind` again.") from None
+
+
+def require_binding(settings: Settings, *, writing: bool = False) -> Binding:
+    binding = read_binding(settings)
+    if binding is None:
+        raise BadInput("This host is not bound to a remote. Run `funes bind REMOTE` first.")
+    if writing and binding.read_only:
+        raise BadInput(f"This host is bound read-only. To write to the remote, run `funes bind {binding.remote}`.")
+    return binding
