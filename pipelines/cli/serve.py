@@ -1,11 +1,18 @@
 """`funes mcp` and `funes serve`."""
 
 import os
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import click
 
 from recall_service.cli.options import memory_option
+from recall_service.cli.output import remark
 from recall_service.settings import load_settings
+
+if TYPE_CHECKING:
+    from recall_service.server.backend import Backend, Remember
 
 
 @click.command()
@@ -21,11 +28,55 @@ def mcp(agent: str | None, memory: str | None) -> None:
     from recall_service.server.backend import Backend
     from recall_service.server.tools import build_server
 
-    build_server(Backend(load_settings(), memory), agent=agent).run("stdio")
-    # The client is gone. A read or a warm-up may still be running, and nobody is left to wait for it.
-    os._exit(0)
+    backend = Backend(load_settings(), memory)
+    build_server(backend, agent=agent, remember=_remembering(backend)).run("stdio")
+    _leave()
 
 
 @click.command()
-def serve() -> None:
-    """Serve."""
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks a free one.")
+@click.option(
+    "--address", default="127.0.0.1", show_default=True, help="Any address but loopback needs FUNES_SERVE_TOKEN."
+)
+@memory_option
+def serve(port: int, address: str, memory: str | None) -> None:
+    """Serve the web page, a JSON API and MCP over HTTP.
+
+    \b
+    Example:
+      funes serve --port 8765
+    """
+    from recall_service.server.app import build_app, http_server, listen, url_of
+    from recall_service.server.backend import Backend
+    from recall_service.server.tools import build_server
+
+    backend = Backend(load_settings(), memory)
+    listener = listen(address, port, backend.settings.serve.token)
+    app = build_app(backend, build_server(backend, remember=_remembering(backend)))
+    backend.warm_up()
+    click.echo(url_of(listener))
+    remark("The web page is at that address, MCP at /mcp and the API under /api/. Ctrl-C stops the server.")
+    with suppress(KeyboardInterrupt):
+        http_server(app).run([listener])
+    _leave()
+
+
+def _remembering(backend: "Backend") -> "Remember | None":
+    """The write behind `remember`, unless this host only reads: by its binding, its install or `--memory`."""
+    from recall_service.remote.binding import read_binding
+
+    binding = read_binding(backend.settings)
+    if backend.memory or (binding and binding.read_only) or not find_spec("kingfisher_sdk"):
+        return None
+
+    def remember(text: str, project: str | None, supersedes: str | None) -> str:
+        from funes_assets.notes.save import save_note
+
+        return save_note(backend.settings, text, project=project, supersedes=supersedes).summary()
+
+    return remember
+
+
+def _leave() -> None:
+    """A read or the warm-up may still be running in a native library, and nobody is left to wait for it."""
+    os._exit(0)

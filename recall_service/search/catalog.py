@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.errors import BadInput, NotFound
+from recall_service.notes.reading import NOTE
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA
@@ -41,8 +42,8 @@ class Catalog:
 
     @cached_property
     def sessions(self) -> pa.Table:
-        """A row a session, latest first."""
-        sessions = summed(self.activity, ["session_id"], firsts=LABELS)
+        """A row a session, latest first. Notes are stored like sessions, but are none."""
+        sessions = summed(self.activity.filter(pc.not_equal(self.activity["agent"], NOTE)), ["session_id"], LABELS)
         # Sources give forks a parent too. What tells a subagent is that nobody went on talking to it.
         subagent = pc.and_(pc.is_valid(sessions["parent_session_id"]), pc.less_equal(sessions["prompts"], 1))
         sessions = sessions.append_column("subagent", subagent)

@@ -146,8 +146,8 @@ def _days(memory: Memory, scope: Scope) -> pa.Table:
     """A row an entry. Subagents get none: their edits are told with the session that started them."""
     catalog = read_catalog(memory)
     activity, sessions = catalog.activity, catalog.sessions
-    subagents = sessions["session_id"].filter(sessions["subagent"])
-    activity = activity.filter(pc.invert(pc.is_in(activity["session_id"], subagents)))
+    told = sessions["session_id"].filter(pc.invert(sessions["subagent"]))
+    activity = activity.filter(pc.is_in(activity["session_id"], told))
     if where := scope.where():
         passing = memory.heads(["agent", "project", "host"], where)
         for name in passing.column_names:
@@ -178,7 +178,7 @@ def _entries(memory: Memory, rows: list[dict[str, Any]]) -> list[Entry]:
 
     def entry(row: dict[str, Any]) -> Entry:
         key = (row["day"], row["project"], row["session_id"])
-        asks, files = said[*key, "user"] or said[*key, "note"], list(edited[key])
+        asks, files = said[*key, "user"], list(edited[key])
         # The first ask sets the task. Of the later ones, the longest say more than "yes" and "go on".
         telling = sorted(range(1, len(asks)), key=lambda number: -len(asks[number]))[: SHOWN_ASKS - 1]
         return Entry(

@@ -136,7 +136,7 @@ def _matching_blocks(memory: Memory, request: ScanRequest, where: str | None) ->
 
 
 def _joined(rows: pa.RecordBatch) -> tuple[pa.Table, pa.Array]:
-    """Each run of one block's chunks as one string. They already lie end to end in Arrow's buffer: nothing is copied."""
+    """Each run of one block's chunks as one string. They lie end to end in the buffer, so nothing is copied."""
     ids, starts, texts = rows["block_id"], rows["start"].to_numpy(), rows["text"]
     same_block = pc.equal(ids[1:], ids[:-1]).to_numpy(zero_copy_only=False)
     firsts = np.flatnonzero(np.concatenate([[True], ~same_block | (starts[1:] < starts[:-1])]))

@@ -63,8 +63,8 @@ class SessionList(Quoted, frozen=True, kw_only=True):
 
 def list_sessions(memory: Memory, request: SessionsRequest) -> SessionList:
     where = request.where()
-    every = read_catalog(memory).sessions
-    matching = among_sessions(memory, every, where)
+    catalog = read_catalog(memory)
+    matching = among_sessions(memory, catalog.sessions, where)
     listed = matching if request.subagents else matching.filter(pc.invert(matching["subagent"]))
     rows = listed.slice(min(request.offset, len(listed)), request.limit).to_pylist()
     openings = opening_prompts(memory, [row["session_id"] for row in rows])
@@ -85,7 +85,7 @@ def list_sessions(memory: Memory, request: SessionsRequest) -> SessionList:
         total=len(listed),
         offset=request.offset,
         subagents_hidden=len(matching) - len(listed),
-        memory_is_empty=not len(every),
+        memory_is_empty=not len(catalog.activity),
         next=continuing("sessions", request, offset=end) if end < len(listed) else None,
     )
 

@@ -34,6 +34,7 @@ from recall_service.times import age, iso
 HEADING_CHARS = 30
 MAX_CANDIDATE_CHUNKS = 2000
 BACKGROUND_CHUNKS = 600
+MIN_WORDS = 3
 # A word keeps this share of its worth each time a chosen passage uses it, so the next passage is about something else.
 REPEAT_WORTH = 0.25
 _WORD = re.compile(r"\w{3,}")
@@ -143,7 +144,7 @@ def _most_distinctive(
         return -math.fsum(worth[word] for word in words[key]) / (len(candidates[key].text) + WINDOW_CHARS / 2), key
 
     room = max_chars - sum(map(take, fixed))
-    queue = sorted(map(rank, candidates))
+    queue = sorted(rank(key) for key in candidates if len(words[key]) >= MIN_WORDS)
     chosen, said = {}, {passage.text for passage in fixed}
     while queue:
         # Worth only falls, so a passage that still leads after its rank is renewed is the best one left.

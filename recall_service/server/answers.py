@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+from recall_service.search.journal import Scope, active_days
 from recall_service.search.reads import READS
 from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
 from recall_service.search.replies import checked
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.search.service import open_memory
+from recall_service.server.fleet import Fleet, fleet_overview
+from recall_service.server.overviews import Notes, NotesRequest, filter_labels, notes_page
 from recall_service.settings import Settings
 from recall_service.status import Status, memory_status
 from recall_service.store.filters import Filters
@@ -50,3 +53,15 @@ class Answers:
 
     def status(self) -> Status:
         return memory_status(self.settings, self.name)
+
+    def calendar(self, arguments: Arguments) -> dict[str, int]:
+        return active_days(self.memory, checked(Scope, arguments))
+
+    def labels(self) -> dict[str, list[str]]:
+        return filter_labels(self.memory)
+
+    def notes(self, arguments: Arguments) -> Notes:
+        return notes_page(self.memory, checked(NotesRequest, arguments))
+
+    def fleet(self) -> Fleet:
+        return fleet_overview(self.settings, self.name)

@@ -1,0 +1,75 @@
+"""The HTTP server: MCP at /mcp, the API, the health check and the web page, behind one guard."""
+
+import ipaddress
+import socket
+from pathlib import Path
+
+import uvicorn
+from mcp.server import MCPServer
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import JSONResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from recall_service.errors import BadInput
+from recall_service.server.api import api_route
+from recall_service.server.backend import Backend
+from recall_service.server.guard import Guard
+
+MAX_BODY_BYTES = 2 << 20
+MAX_CONNECTIONS = 256
+MIN_TOKEN_CHARS = 16
+SHUTDOWN_WAIT_S = 3
+WEB = Path(__file__).with_name("web")
+
+
+def build_app(backend: Backend, server: MCPServer) -> ASGIApp:
+    app = server.streamable_http_app(
+        stateless_http=True,
+        json_response=True,
+        max_request_body_size=MAX_BODY_BYTES,
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # The guard does that.
+    )
+    health = Route("/healthz", lambda _: JSONResponse({"status": "ok"}))
+    app.routes.extend([health, api_route(backend), Mount("/", StaticFiles(directory=WEB, html=True))])
+    return Guard(app, backend.settings.serve.token)
+
+
+def listen(address: str, port: int, token: str | None) -> socket.socket:
+    try:
+        ip = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
+    except ValueError:
+        raise BadInput(f"{address[:60]!r} is not an IP address. Give one like 127.0.0.1 or 0.0.0.0.") from None
+    if (token or not ip.is_loopback) and len(token or "") < MIN_TOKEN_CHARS:
+        raise BadInput(
+            f"Set FUNES_SERVE_TOKEN to a random string of at least {MIN_TOKEN_CHARS} characters. Any address but "
+            "loopback needs one, since whoever reaches the server can read every session."
+        )
+    try:
+        listener = socket.create_server((str(ip), port), family=socket.AF_INET6 if ip.version == 6 else socket.AF_INET)
+    except OSError as error:
+        raise BadInput(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+    # Connections inherit this. Without it each reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="h11",  # It bounds the size of a request's head.
+        h11_max_incomplete_event_size=128 << 10,
+        ws="none",
+        access_log=False,  # URLs hold queries.
+        log_level="warning",
+        server_header=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=SHUTDOWN_WAIT_S,
+    )
+    return uvicorn.Server(config)

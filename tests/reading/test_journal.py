@@ -1,0 +1,126 @@
+import sys
+import time
+
+import pytest
+
+from recall_service import quoting
+from recall_service.errors import BadInput
+from recall_service.search.edits import edited_files
+from recall_service.search.journal import Scope, active_days
+from recall_service.search.reads import READS
+from recall_service.store.writer import put_blocks
+from recall_service.times import DAY_MS, now_ms
+from tests.support.blocks import MORNING_MS, block, session
+
+WEEK = {"since": "2026-10-18", "until": "2026-10-24"}
+
+
+@pytest.fixture(autouse=True)
+def set_zone():
+    with pytest.MonkeyPatch.context() as patch:
+
+        def set_zone(zone):
+            patch.setenv("TZ", zone)
+            time.tzset()
+
+        set_zone("UTC0")
+        yield set_zone
+    time.tzset()
+
+
+def journal(memory, **arguments):
+    return READS["journal"].answer(memory, arguments)
+
+
+def call(tool, text, seq=1, **fields):
+    return block(text, seq, block_type="tool_use", tool_name=tool, cwd="/srv/shop", **{"place": 1} | fields)
+
+
+def test_an_entry_has_the_ask_the_ending_the_files_and_the_call_that_reads_it(memory):
+    put_blocks(
+        memory,
+        [
+            *session("Fix the cart", "Looking.", "yes", "Totals are right now."),
+            call("Edit", "file_path: /srv/shop/cart.py\nold_string: a"),
+            call("Read", "file_path: /srv/shop/only-read.py", place=2),
+            call("Write", "file_path: /srv/shop/test_cart.py", session_id="helper", parent_session_id="s1"),
+            block("Now the tax", 4, ts_ms=MORNING_MS + DAY_MS),
+            *session("Write a post", "Drafted.", session_id="s2", project="blog", agent="pi", host="laptop"),
+        ],
+    )
+
+    reply = journal(memory, **WEEK)
+
+    blog, monday, tuesday = reply.entries
+    assert (blog.project, blog.agent, blog.host) == ("blog", "pi", "laptop")
+    assert (monday.asked, monday.ending) == (["Fix the cart", "yes"], "Totals are right now.")
+    assert sorted(monday.files) == ["cart.py", "test_cart.py"]
+    assert (tuesday.day, tuesday.asked, tuesday.files) == ("2026-10-20", ["Now the tax"], [])
+    text = READS["journal"].render(reply, None)
+    headings = [line for line in text.splitlines() if line.startswith("##")]
+    assert headings == ["## Monday 2026-10-19", "### blog", "### shop", "## Tuesday 2026-10-20", "### shop"]
+    assert "`→ get s1 --from 0 --to 3`" in text
+    assert active_days(memory, Scope()) == {"2026-10-19": 2, "2026-10-20": 1}
+    assert active_days(memory, Scope(agent="pi")) == {"2026-10-19": 1}
+    assert journal(memory, **journal(memory, limit=2, **WEEK).next.arguments).entries == [tuesday]
+
+
+def test_days_are_local_and_the_default_is_today(memory, set_zone):
+    just_past_midnight_in_nepal = MORNING_MS + (9 * 60 + 16) * 60_000
+    put_blocks(memory, [block("late", ts_ms=just_past_midnight_in_nepal), block("now", 0, "s2", ts_ms=now_ms())])
+    set_zone("NPT-5:45")
+
+    assert [entry.started for entry in journal(memory, **WEEK).entries] == ["2026-10-20T00:01+05:45"]
+    assert [entry.asked for entry in journal(memory).entries] == [["now"]]
+
+
+def test_a_quiet_day_names_the_last_busy_one_and_a_bad_day_is_refused(memory):
+    put_blocks(memory, session("ask"))
+
+    assert "last day with any is 2026-10-19" in READS["journal"].render(journal(memory, until="2020-01-01"), None)
+    with pytest.raises(BadInput, match="not a day"):
+        journal(memory, since="Monday")
+    with pytest.raises(BadInput, match="Swap"):
+        journal(memory, since="2026-10-20", until="2026-10-19")
+
+
+def test_quoted_text_cannot_add_html_images_or_headings_to_the_markdown(memory):
+    put_blocks(memory, session("<img src=x> ![a](http://x)\n# Heading `<kept>` ``<b>`"))
+
+    text = READS["journal"].render(journal(memory, **WEEK), None)
+
+    assert "- Asked: “\\<img src=x> !\\[a](http://x) # Heading `<kept>` \\`\\`\\<b>\\`”" in text
+
+
+@pytest.mark.parametrize(
+    ("tool", "text", "files"),
+    [
+        ("edit", "path: src/a.py\noldText: x", ["src/a.py"]),
+        ("write_file", "content: x\npath: not/this\nfile_path: /etc/b", ["/etc/b"]),
+        ("apply_patch", "*** Begin Patch\n*** Update File: a\n*** Add File: /srv/shop/b\n", ["a", "b"]),
+        ("shell", "command: apply_patch *** Begin Patch\n*** Delete File: c d\n", ["c d"]),
+        ("str_replace_based_edit_tool", "command: create\npath: a", ["a"]),
+        ("str_replace_based_edit_tool", "command: view\npath: a", []),
+        ("TodoWrite", "path: a", []),
+    ],
+)
+def test_each_agents_way_of_editing_is_recognised(tool, text, files):
+    assert edited_files(call(tool, text)) == files
+
+
+def test_an_agent_retells_the_journal_and_is_not_started_for_an_empty_one(memory, new_host, tmp_path):
+    program = tmp_path / "bin" / "pi"
+    program.parent.mkdir()
+    program.write_text(
+        f"#!{sys.executable}\nopen({str(tmp_path / 'prompt')!r}, 'w').write(open(0).read())\nprint('I did.')"
+    )
+    program.chmod(0o755)
+    host = new_host("desk", PATH=str(program.parent), FUNES_HOME=str(memory.folder.parent))
+    put_blocks(memory, session("Fix the cart", "Fixed."))
+
+    assert "No work is recorded" in host.run("journal", "--until", "2020-01-01", "--with", "pi")
+    assert not (tmp_path / "prompt").exists()
+    assert "I did." in host.run("journal", "--until", "2026-10-19", "--with", "pi")
+    prompt = (tmp_path / "prompt").read_text()
+    assert prompt.startswith(quoting.ASK_MARK)
+    assert "Fix the cart" in prompt

@@ -1,0 +1,58 @@
+import random
+
+import pytest
+
+from recall_service.search import scan as scanning
+from recall_service.search.reads import READS
+from recall_service.store.writer import put_blocks, rechunk
+from tests.support.blocks import block, session
+
+
+def scan(memory, text, **arguments):
+    return READS["scan"].answer(memory, {"text": text, **arguments})
+
+
+@pytest.mark.parametrize("batch_rows", [3, 8192])
+def test_scan_finds_exactly_what_python_finds_wherever_chunks_and_batches_were_cut(memory, monkeypatch, batch_rows):
+    monkeypatch.setattr(scanning, "BATCH_ROWS", batch_rows)
+    rng = random.Random(batch_rows)
+    texts = ["".join(rng.choices("ab .é😀\n", k=rng.choice([5, 150, 900]))) for _ in range(12)]
+    rechunk(memory, 200)
+    put_blocks(memory, session(*texts))
+    starts = memory.select(["seq", "start"], "start > 0").to_pylist()
+    across = [texts[cut["seq"]][cut["start"] - 4 : cut["start"] + 5] for cut in rng.sample(starts, 5)]
+    between_blocks = texts[0][-5:] + texts[1][:5]
+
+    for needle in [*across, between_blocks, "ab", max(texts, key=len)[20:700]]:
+        found = {match.seq: match.count for match in scan(memory, needle).matches}
+        assert found == {seq: text.count(needle) for seq, text in enumerate(texts) if needle in text}
+
+
+def test_the_text_is_a_literal_and_case_is_optional(memory):
+    put_blocks(memory, session("a.c '; DROP-- \\E 100%_ (x", "abc ÉCHEC"))
+
+    assert [scan(memory, text).total for text in ("a.c", "'; DROP--", "\\E", "%_", "(x", "échec")] == [1] * 5 + [0]
+    assert [match.found for match in scan(memory, "échec", ignore_case=True).matches] == ["ÉCHEC"]
+
+
+def test_all_sessions_come_latest_first_and_one_session_in_reading_order(memory):
+    put_blocks(memory, [*session("fig", "fig", "fig", session_id="first"), block("fig", 7, "other", agent="pi")])
+
+    page = scan(memory, "fig", limit=3)
+
+    assert ([match.seq for match in page.matches], page.total) == ([7, 2, 1], 4)
+    assert [match.seq for match in scan(memory, **page.next.arguments).matches] == [0]
+    assert [match.seq for match in scan(memory, "fig", session_id="fir").matches] == [0, 1, 2]
+    assert [match.seq for match in scan(memory, "fig", agent="pi").matches] == [7]
+    assert scan(memory, "fig", offset=9).matches == []
+
+
+def test_a_matchs_get_call_shows_the_string_however_deep_it_lies(memory):
+    filler = "filler " * 9000
+    put_blocks(memory, [block(filler), block("the needle", place=1), block(f"{filler}needle{filler}", place=2)])
+
+    matches = scan(memory, "needle").matches
+
+    assert len(matches) == 2
+    for match in matches:
+        assert "needle" in READS["get"].answer(memory, match.get.arguments).blocks[0].text

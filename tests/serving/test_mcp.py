@@ -1,0 +1,158 @@
+"""The MCP server, through the SDK's own client."""
+
+import json
+import subprocess
+import sys
+
+import anyio
+import msgspec
+import pytest
+from mcp import Client, StdioServerParameters
+
+from recall_service import quoting
+from recall_service.remote.binding import Binding, binding_file
+from recall_service.store.writer import put_blocks
+from recall_service.usage import read_counts
+from tests.support.blocks import session
+from tests.support.host import FUNES
+
+READS = ["recall", "get", "sessions", "sketch", "scan", "status"]
+
+
+def stdio(host, *args):
+    return StdioServerParameters(command=str(FUNES), args=["mcp", *map(str, args)], env=host.env, cwd=host.home)
+
+
+def talk(target, conversation, **options):
+    async def run():
+        async with Client(target, **options) as client:
+            return await conversation(client)
+
+    return anyio.run(run)
+
+
+async def call(client, tool, *, fails=False, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error == fails, result.content[0].text
+    return result.content[0].text
+
+
+async def tool_names(client):
+    return [tool.name for tool in (await client.list_tools()).tools]
+
+
+@pytest.mark.parametrize(
+    ("transport", "mode"), [("stdio", "legacy"), ("stdio", "auto"), ("http", "legacy"), ("http", "auto")]
+)
+def test_an_agent_reads_with_every_tool_and_sees_new_rows_without_a_restart(transport, mode, host, memory, serve):
+    async def conversation(client):
+        assert (await tool_names(client))[:6] == READS
+        assert (client.server_capabilities.prompts, client.server_capabilities.resources) == (None, None)
+        assert "funes index" in await call(client, "sessions")
+        put_blocks(memory, session("Why drop the queue?", "Postgres does it.", "ok", session_id="first-1"))
+        replies = [
+            await call(client, "recall", query="queue", type="text", project="shop"),
+            await call(client, "sessions"),
+            await call(client, "sketch", session_id="fir"),
+            await call(client, "scan", text="the queue"),
+            await call(client, "get", session_id="fir", to=0),
+        ]
+        assert all("Why drop the queue?" in reply and not quoting.without_quotes(reply) for reply in replies)
+        assert "queue" not in await call(client, "get", session_id="fir", **{"from": 1})
+        put_blocks(memory, session("Rename the zeppelin", session_id="second"))
+        assert "zeppelin" in await call(client, "recall", query="zeppelin", brief=True)
+        assert json.loads(await call(client, "status"))["sessions"] == 2
+
+    target = stdio(host, "--agent", "pi") if transport == "stdio" else serve(host.settings) + "/mcp"
+    talk(target, conversation, mode=mode)
+
+    caller = "pi" if transport == "stdio" else "unknown"
+    assert {agent: sum(days.values()) for agent, days in read_counts(host.settings).items()} == {caller: 2}
+
+
+def test_a_bad_call_tells_the_agent_what_to_do_and_costs_only_itself(settings, memory, serve):
+    put_blocks(memory, session("null and [1]", project="[1]"))
+
+    async def conversation(client):
+        assert "funes sessions" in await call(client, "get", fails=True, session_id="nope")
+        assert "not a date" in await call(client, "sessions", fails=True, since="soon")
+        assert "limited to" in await call(client, "recall", fails=True, query="x" * 100_000)
+        assert "between 1 and" in await call(client, "recall", fails=True, query="x", k=10**9)
+        assert "Found in 1 block" in await call(client, "scan", text="null", project="[1]")
+
+    talk(serve(settings) + "/mcp", conversation)
+
+
+def test_descriptions_fit_what_clients_keep_and_only_remember_writes(host):
+    async def conversation(client):
+        return client.instructions, (await client.list_tools()).tools
+
+    instructions, tools = talk(stdio(host), conversation)
+
+    assert len(instructions) <= 512
+    assert all("Call it" in tool.description and len(tool.description) < 2000 for tool in tools)
+    assert all(tool.meta["anthropic/alwaysLoad"] for tool in tools)
+    assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["remember"]
+
+
+def test_what_an_agent_remembers_is_recalled_beside_the_passage_it_supersedes(host, memory):
+    put_blocks(memory, session("Which queue?", "We use Celery for jobs.", session_id="first"))
+
+    async def conversation(client):
+        await call(client, "remember", text="Jobs moved to a Postgres table.", project="shop", supersedes="first:1")
+        assert "Jobs moved" in await call(client, "recall", query="Postgres table", role="note")
+        assert "Jobs moved" in await call(client, "recall", query="Celery", role="assistant")
+        await call(client, "remember", fails=True, text=" ")
+
+    talk(stdio(host), conversation)
+
+
+def test_a_read_only_host_and_another_memory_offer_no_remember(host, tmp_path):
+    assert talk(stdio(host, "--memory", tmp_path / "other"), tool_names) == READS
+    host.settings.create_home()
+    binding_file(host.settings).write_bytes(msgspec.json.encode(Binding(remote=str(tmp_path), read_only=True)))
+    assert talk(stdio(host), tool_names) == READS
+
+
+def test_the_handshake_needs_no_table_or_model_library(host):
+    code = """
+import sys, anyio
+from mcp import Client
+from recall_service.server.backend import Backend
+from recall_service.server.tools import build_server
+from recall_service.settings import load_settings
+from pipelines.cli.serve import _remembering
+
+async def shake():
+    backend = Backend(load_settings())
+    backend.warm_up = lambda after_s: print("warm-up asked for")
+    async with Client(build_server(backend, remember=_remembering(backend))) as client:
+        await client.list_tools()
+
+anyio.run(shake)
+print(*sorted({"lance", "pyarrow", "numpy", "onnxruntime", "kingfisher_sdk", "dagster"} & sys.modules.keys()))
+"""
+    done = subprocess.run([sys.executable, "-c", code], env=host.env, capture_output=True, text=True, check=True)
+
+    assert done.stdout.strip() == "warm-up asked for"
+
+
+def test_the_server_exits_quietly_with_its_client_even_while_it_is_loading(host, memory):
+    put_blocks(memory, session("hello"))
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "recall", "arguments": {"query": "hello"}}},
+        {"id": 3, "method": "ping"},
+    ]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with host.start("mcp", text=True, **pipes) as server:
+        print(
+            *(json.dumps({"jsonrpc": "2.0"} | message) for message in messages), sep="\n", file=server.stdin, flush=True
+        )
+        answered = [json.loads(server.stdout.readline())["id"] for _ in range(2)]
+        _, errors = server.communicate(timeout=60)
+
+    assert answered == [1, 3]
+    assert (server.returncode, errors) == (0, "")

@@ -1,0 +1,201 @@
+"""The web page, in a real browser."""
+
+import secrets
+
+import pytest
+
+from recall_service.settings import load_settings
+from recall_service.store.writer import put_blocks
+from recall_service.times import DAY_MS
+from recall_service.usage import count_call
+from tests.support.blocks import MORNING_MS, block, session
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=30_000)
+
+SCREENS = ("search", "search?q=queue", "search?q=queue&exact=1", "session?id=s1", "journal", "notes", "fleet")
+INJECTION = (
+    'queue "><script>window.ran=1</script><img src="/stolen" onerror="window.ran=1"><style>main{display:none}</style>'
+    " [go](javascript:window.ran=1) ![pic](/stolen) `<b>` **<i>**\n\n| <u> |\n|---|\n| <s> |\n\n```\n<iframe>\n```"
+)
+
+
+def note(text, **fields):
+    return block(text, session_id="note-1", agent="note", role="note", **fields)
+
+
+@pytest.fixture
+def history(memory):
+    talk = session("Why drop the job queue?", "Let me look.", "Go on", "Postgres handles **queues** well.")
+    tools = [
+        block("file_path: jobs.py", 1, place=1, block_type="tool_use", tool_name="Edit"),
+        block("Updated\nthe folded line", 1, place=2, block_type="tool_result", role="tool"),
+    ]
+    later = session("Plan the blog queue", session_id="s2", agent="pi", project="blog", ts_ms=MORNING_MS + 3 * DAY_MS)
+    put_blocks(memory, [*talk, *tools, *later, note("# Deploys\nNever on a Friday.")])
+
+
+@pytest.fixture
+def visit(page, serve):
+    """Open a screen. The test fails if a script does, or if the page asks for anything but its own files and API."""
+    url, faults = [], []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on(
+        "request", lambda it: (it.url.startswith(url[0]) and "/stolen" not in it.url.split("?")[0]) or faults.append(it)
+    )
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+
+    def visit(screen):
+        url[:] = url or [serve(load_settings())]
+        page.goto("about:blank")
+        page.goto(f"{url[0]}/#/{screen}")
+        page.wait_for_selector("main[aria-busy=false]")
+
+    yield visit
+    assert faults == []
+
+
+def test_a_search_is_filtered_highlighted_and_opened_by_keyboard_alone(history, page, visit):
+    visit("search")
+    expect(page.locator(".session .opening")).to_have_text(["Plan the blog queue", "Why drop the job queue?"])
+
+    page.keyboard.type("queue\n")
+    expect(page.locator(".hit", has_text="blog")).to_have_count(1)
+    page.get_by_label("Project").select_option("shop")
+    expect(page.locator(".hit", has_text="blog")).to_have_count(0)
+    assert {"queue", "queues"} == set(page.locator(".hit mark").all_inner_texts())
+    for key in ("Escape", "j", "j", "k", "Enter"):
+        page.keyboard.press(key)
+
+    expect(page.locator(".target mark")).to_contain_text("queue")
+    page.keyboard.press("2")
+    expect(page).to_have_title("Thursday, October 22, 2026 · funes")
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+
+
+def test_tool_output_is_folded_and_a_turns_link_opens_that_turn(history, page, visit):
+    visit("session?id=s1")
+    expect(page.get_by_text("the folded line")).to_have_count(0)
+    page.locator("summary", has_text="Output").press("Enter")
+    expect(page.get_by_text("the folded line")).to_be_visible()
+    page.get_by_text("The session in brief").click()
+    expect(page.locator(".passage").first).to_contain_text("Why drop the job queue?")
+
+    page.get_by_role("link", name="3", exact=True).click()
+    page.reload()
+
+    expect(page.locator(".target strong").last).to_have_text("queues")
+    page.get_by_role("button", name="Earlier turns").click()
+    expect(page.locator(".number")).to_have_text(["0", "1", "1", "1", "2", "3"])
+
+
+def test_a_huge_block_is_reached_from_an_exact_match_and_read_whole_in_both_directions(memory, page, visit):
+    text = "".join(f"😀 row {number}\n" for number in range(16_000))
+    put_blocks(memory, [block("start"), block(text, 500, block_type="tool_result")])
+
+    visit("search?q=ROW 8000&exact=1")
+    page.locator(".hit").click()
+    expect(page.locator(".target mark")).to_be_in_viewport()
+    page.get_by_label("Unfold all").check()
+    for label in ("Read on", "Earlier turns", "Earlier turns"):
+        page.get_by_role("button", name=label).click()
+
+    expect(page.locator(".prompt")).to_contain_text("start")
+    expect(page.locator(".more")).to_have_count(0)
+    assert "".join(page.locator(".turn pre").all_text_contents()) == text
+
+
+def test_the_calendar_leads_to_a_days_work_and_on_to_its_session(history, page, visit):
+    visit("journal")
+    expect(page.locator("a.day")).to_have_count(2)
+
+    page.get_by_role("link", name="October 19, 2026: 1 session").click()
+
+    expect(page.locator(".entry")).to_contain_text(["Why drop the job queue?"])
+    expect(page.locator(".entry .files")).to_have_text("jobs.py")
+    page.locator(".entry").click()
+    expect(page.get_by_role("heading", name="shop")).to_be_visible()
+
+
+def test_notes_are_listed_and_found(history, page, visit):
+    visit("notes?text=friday")
+    expect(page.locator(".note mark")).to_have_text("Friday")
+
+    page.get_by_role("searchbox").fill("Monday")
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_text("No such note")).to_be_visible()
+
+
+def test_the_fleet_shows_recalls_by_agent_and_who_never_recalls(history, settings, page, visit):
+    for _ in range(3):
+        count_call(settings, "pi")
+
+    visit("fleet")
+
+    expect(page.locator("tr", has_text="pi").locator(".recalls")).to_have_text("3")
+    expect(page.locator("tr", has_text="writes but never recalls").locator(".agent")).to_have_text(["claude"])
+    expect(page.get_by_text("desk is not bound")).to_be_visible()
+
+
+def test_every_screen_of_an_empty_memory_gives_the_next_step(page, visit):
+    steps = {"search": "index", "journal": "index", "notes": "note save", "fleet": "add", "session?id=x": "index"}
+
+    for screen, command in steps.items():
+        visit(screen)
+        expect(page.locator(".empty code").first).to_contain_text(f"funes {command}")
+
+
+def test_a_transcript_full_of_html_and_scripts_stays_text_on_every_screen(memory, page, visit):
+    label = INJECTION[:90]
+    labels = {"project": label, "host": label}
+    edit = block(f"file_path: {label}", 1, place=1, block_type="tool_use", tool_name="Edit", agent=label, **labels)
+    output = block(INJECTION, 1, place=2, block_type="tool_result", tool_name=label, role=label, agent=label, **labels)
+    put_blocks(memory, [*session(INJECTION, INJECTION, agent=label, **labels), edit, output, note(INJECTION, **labels)])
+
+    for screen in SCREENS:
+        visit(screen)
+        for summary in page.locator("summary").all():
+            summary.click()
+        expect(page.locator("main")).to_be_visible()
+        assert "<script>window.ran=1</script>" in page.inner_text("main"), screen
+        assert page.locator("main :is(script, img, style, iframe, b, i, u, s, a:not([href^='#/']))").count() == 0
+        assert page.evaluate("window.ran") is None
+
+
+def test_the_browser_itself_refuses_to_turn_a_string_into_html(page, visit):
+    visit("search")
+
+    outcome = page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } }")
+
+    assert outcome == "TypeError"
+
+
+def test_it_follows_the_systems_theme_until_told_otherwise_and_fits_a_phone(history, memory, page, visit):
+    def is_dark():
+        return int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 128
+
+    put_blocks(memory, [block("queue " + "w" * 300, 4, project="p" * 200)])
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    for screen in SCREENS:
+        visit(screen)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, screen
+    assert is_dark()
+
+    page.get_by_label("Switch between light and dark").click()
+    visit("search")
+
+    assert not is_dark()
+
+
+def test_a_server_with_a_token_asks_for_it(history, monkeypatch, page, visit):
+    monkeypatch.setenv("FUNES_SERVE_TOKEN", token := secrets.token_urlsafe())
+    visit("search")
+
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_text("That token was refused")).to_be_visible()
+    page.keyboard.type(token + "\n")
+
+    expect(page.locator(".session")).to_have_count(2)
