@@ -64,7 +64,7 @@ def _speakers(lines: Iterable[str], broken: set[str]) -> Iterator[tuple[str, str
     kind, fence, previous = "start", "", ""
     for line in lines:
         mark = next((mark for mark in _MARKS if line.startswith(mark) or line == mark.strip()), "")
-        if mark and kind == "assistant":
+        if mark and (kind == "assistant" or (kind == "user" and not previous)):
             is_aiders = line.endswith(_BREAK) if mark in broken else not fence
             # A reply that was cut short leaves its fence open, but aider's next line still follows a blank one.
             mark = mark if is_aiders and not (fence and previous) else ""

@@ -17,7 +17,7 @@ from funes_assets.sources.files import (
     xdg_data,
 )
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
-from funes_assets.sources.session import Session, counted, each_turn, note_unknown
+from funes_assets.sources.session import Session, counted, each_turn, messages_in, note_unknown
 from funes_assets.sources.times import parse_time
 
 _UNFINISHED_RUNS = ("in-progress", "queued", "blocked-on-user")
@@ -63,8 +63,7 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
             turn_id, latest, "assistant" if message["role"] == "assistant" else "user", blocks, revision
         )
 
-    messages = thread.get("messages")
-    return each_turn(counted(enumerate(messages if isinstance(messages, list) else []), reading), turn, reading)
+    return each_turn(counted(enumerate(messages_in(thread, reading)), reading), turn, reading)
 
 
 def _blocks(part: Json, role: str) -> list[Block]:

@@ -8,6 +8,7 @@ from funes_assets.sources.model import Block
 
 USER_SHELL = "user_shell"
 """The tool name given to a command that the person ran."""
+_WARNING = re.compile(r"<(untrusted_context|untrusted_tool_result)(?: [^<>]*)?>\n(?:The following content .*\n\n)?")
 _MEDIA_TYPES = frozenset(
     {"image", "document", "audio", "video", "input_image", "input_audio", "input_file", "image_url", "base64"}
     | {"encrypted_content", "redacted_thinking", "tool_reference"}
@@ -25,7 +26,16 @@ def tool_call(name: object, arguments: object, call_id: object = None) -> Block:
 
 
 def tool_result(content: object, call_id: object = None, name: object = None) -> Block:
-    return Block("tool_result", content_text(content), as_text(name) or None, as_text(call_id) or None)
+    return Block(
+        "tool_result", _without_warning(content_text(content)), as_text(name) or None, as_text(call_id) or None
+    )
+
+
+def _without_warning(output: str) -> str:
+    """Gemini CLI and Hermes wrap what an outside tool returned in a warning to the model."""
+    if (found := _WARNING.match(output)) and output.rstrip().endswith(closing := f"</{found[1]}>"):
+        return output[found.end() :].rstrip().removesuffix(closing).removesuffix("\n")
+    return output
 
 
 def user_command(command: object, output: object) -> list[Block]:
@@ -101,7 +111,9 @@ def openai_blocks(message: Json) -> list[Block]:
     """A chat-completions message."""
     content = message.get("content")
     if message.get("role") == "tool":
-        content = unpacked(content) if as_text(content).startswith("{") else content
+        if isinstance(content, str):
+            content = _without_warning(content)
+            content = unpacked(content) if content.startswith("{") else content
         return [tool_result(content, message.get("tool_call_id"), message.get("tool_name") or message.get("name"))]
     calls = [
         tool_call(dig(call, "function", "name") or call.get("name"), _arguments(call), call.get("id"))

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from funes_assets.sources import blocks as make
 from funes_assets.sources.fields import Json, as_text, dig, digest
-from funes_assets.sources.files import file_sources, variable
+from funes_assets.sources.files import file_sources, smallest_first, variable
 from funes_assets.sources.jsonl import MAX_LINE_BYTES, Lines, first_records
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
 from funes_assets.sources.session import Session, each_turn, note_unknown, remember
@@ -16,6 +16,7 @@ BOOKKEEPING = frozenset(
     {"system", "progress", "summary", "file-history-snapshot", "file-history-delta", "queue-operation", "last-prompt"}
     | {"mode", "permission-mode", "pr-link", "custom-title", "ai-title", "agent-name", "agent-color", "agent-setting"}
     | {"bridge-session", "tag", "worktree-state", "attribution-snapshot", "content-replacement", "started", "result"}
+    | {"frame-link", "relocated", "atis-latch"}
 )
 NOTICES = ("<task-notification>", "[Request interrupted", "Stop hook feedback:")
 _without_wrappers = make.unwrapper(
@@ -138,28 +139,26 @@ def _user_blocks(record: Json) -> list[Block]:
         content = attachment["prompt"] if typed and not _injected(attachment) else None
     else:
         content = None if record.get("isCompactSummary") or _injected(record) else record["message"]["content"]
-    return [_prompt(block.text) if block.block_type == "text" else block for block in make.anthropic_blocks(content)]
+    blocks = make.anthropic_blocks(content)
+    return [piece for block in blocks for piece in (_prompt(block.text) if block.block_type == "text" else [block])]
 
 
 def _injected(record: Json) -> bool:
     return bool(record.get("isMeta")) and dig(record, "origin", "kind") != "channel"
 
 
-def _prompt(text: str) -> Block:
+def _prompt(text: str) -> list[Block]:
     text = _without_wrappers(text)
     while text.rstrip().endswith("</system-reminder>") and (start := text.rfind("\n<system-reminder>")) >= 0:
         text = text[:start].rstrip()
     if text.lstrip().startswith(NOTICES):
-        return make.gap()
+        return [make.gap()]
     if text.startswith(("<command-name>", "<command-message>")):
-        return Block("text", f"{make.between(text, 'command-name')} {make.between(text, 'command-args')}".strip())
-    if text.startswith("<bash-input>"):
-        return Block("tool_use", make.between(text, "bash-input"), make.USER_SHELL)
-    if text.startswith(("<bash-stdout>", "<bash-stderr>")):
-        return make.tool_result(
-            [make.between(text, "bash-stdout"), make.between(text, "bash-stderr")], None, make.USER_SHELL
-        )
-    return Block("text", text)
+        return [Block("text", f"{make.between(text, 'command-name')} {make.between(text, 'command-args')}".strip())]
+    if text.startswith(("<bash-input>", "<bash-stdout>", "<bash-stderr>")):
+        output = [make.between(text, "bash-stdout"), make.between(text, "bash-stderr")]
+        return make.user_command(make.between(text, "bash-input") if text.startswith("<bash-input>") else "", output)
+    return [Block("text", text)]
 
 
-READER = Reader("claude", 1, places, discover, read, recognises, smallest_first=True)
+READER = Reader("claude", 1, places, discover, read, recognises, smallest_first)

@@ -19,7 +19,7 @@ from funes_assets.sources.files import (
 )
 from funes_assets.sources.json_array import objects
 from funes_assets.sources.model import Reader, Reading, Source, Turn
-from funes_assets.sources.session import Repeats, Session, counted, each_turn, note_unknown
+from funes_assets.sources.session import Repeats, Session, counted, each_turn, messages_in, note_unknown
 from funes_assets.sources.times import parse_time
 
 TASK_FILE = "api_conversation_history.json"
@@ -50,7 +50,7 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
         about = as_object(side_document(path.with_name(f"{name}.json")))
         session = Session(source.reader, as_text(document.get("sessionId")) or name, path, as_text(about.get("cwd")))
         session.started = parse_time(about.get("started_at") or about.get("created_at"))
-        yield from _turns(session, counted(as_objects(document.get("messages")), reading), reading)
+        yield from _turns(session, counted(messages_in(document, reading), reading), reading)
         return
     about = _history_item(path.parent)
     cwd = as_text(about.get("cwdOnTaskInitialization") or about.get("workspace"))

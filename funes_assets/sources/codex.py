@@ -16,7 +16,10 @@ from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
 from funes_assets.sources.session import MALFORMED, Session, each_turn, note_unknown
 from funes_assets.sources.times import parse_time
 
-BOOKKEEPING = frozenset({"event_msg", "compacted", "world_state", "token_usage_record", "retained_context"})
+BOOKKEEPING = frozenset(
+    {"event_msg", "compacted", "world_state", "token_usage_record", "retained_context"}
+    | {"inter_agent_communication_metadata"}
+)
 FOLDERS = ("sessions", "archived_sessions")
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NAME = re.compile(rf"rollout-.*?-(?P<thread>{_UUID})(?:_(?P<page>{_UUID}))?\.jsonl(?:\.zst)?")

@@ -9,7 +9,14 @@ from funes_assets.sources.model import Block
 ITEM_TYPES = frozenset(
     {"message", "reasoning", "function_call", "custom_tool_call", "function_call_output", "custom_tool_call_output"}
     | {"web_search_call", "local_shell_call", "local_shell_call_output", "tool_search_call", "tool_search_output"}
-    | {"image_generation_call", "compaction", "compaction_summary", "ghost_snapshot"}
+    | {
+        "image_generation_call",
+        "compaction",
+        "compaction_summary",
+        "ghost_snapshot",
+        "additional_tools",
+        "agent_message",
+    }
 )
 _without_wrappers = make.unwrapper(
     "environment_context",

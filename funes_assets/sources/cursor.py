@@ -6,28 +6,19 @@ from pathlib import Path
 from funes_assets.sources import cursor_cli, cursor_editor
 from funes_assets.sources.files import application_folders, existing, file_sources, variable, walk
 from funes_assets.sources.model import Reader, Reading, Source, Turn
-from funes_assets.sources.sqlite import has_columns, is_database, session_sources
-
-
-def _editor_stores() -> list[Path]:
-    return [folder / "User/globalStorage/state.vscdb" for folder in application_folders("Cursor")]
-
-
-def _cli_folder() -> Path:
-    return variable("CURSOR_CONFIG_DIR") or Path.home() / ".cursor"
+from funes_assets.sources.sqlite import check_store, has_columns, is_database, session_sources, without_migrated
 
 
 def places() -> list[Path]:
+    editors = [folder / "User/globalStorage/state.vscdb" for folder in application_folders("Cursor")]
+    cli = variable("CURSOR_CONFIG_DIR") or Path.home() / ".cursor"
     other_chats = existing(folder / "chats" for folder in application_folders("cursor")[:1])
-    return [*_editor_stores(), _cli_folder() / "chats", *other_chats, _cli_folder() / "projects"]
+    return [*editors, cli / "chats", *other_chats, cli / "projects"]
 
 
 def discover(place: Path) -> list[Source]:
     if place.name == "projects":
-        transcripts = [s for folder in sorted(place.glob("*/agent-transcripts")) for s in _transcripts(folder)]
-        fuller = [*_editor_stores(), place.with_name("chats")] if transcripts else []
-        elsewhere = {source.part for store in fuller for source in discover(store)}
-        return [source for source in transcripts if source.path.stem not in elsewhere]
+        return [source for folder in sorted(place.glob("*/agent-transcripts")) for source in _transcripts(folder)]
     if place.suffix == ".jsonl":
         return _transcripts(place)
     if place.name == "chats" or place.name == "store.db":
@@ -42,6 +33,8 @@ def _transcripts(place: Path) -> list[Source]:
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
     if source.path.suffix == ".jsonl":
         return cursor_cli.read_transcript(source, reading)
+    if not source.part:
+        return check_store(source, reading, cursor_editor.chats)
     return (cursor_cli.read_store if source.path.name == "store.db" else cursor_editor.read)(source, reading)
 
 
@@ -55,4 +48,4 @@ def recognises(path: Path) -> bool:
     )
 
 
-READER = Reader("cursor", 1, places, discover, read, recognises)
+READER = Reader("cursor", 1, places, discover, read, recognises, without_migrated)

@@ -19,8 +19,6 @@ _USER = 1
 
 def chats(database: sqlite3.Connection) -> list[tuple[object, ...]]:
     """A changed value is inserted anew, so row ids tell of a change without the gigabytes of bubbles being read."""
-    if not columns(database, "cursorDiskKV"):
-        return []
     query = """
         SELECT chat, count(*), max(row), sum(size) FROM (
             SELECT substr(key, 14) AS chat, rowid AS row, length(value) AS size, 0 AS bubble FROM cursorDiskKV
@@ -94,7 +92,7 @@ def _folder(database: sqlite3.Connection, source: Source, chat: Json) -> str | N
 @lru_cache(maxsize=1)
 def _folders_by_chat(workspaces: Path, _version: int) -> dict[str, str | None]:
     """Older builds list a workspace's chats in that workspace's own database."""
-    folders = {}
+    folders: dict[str, str | None] = {}
     for store in workspaces.glob("*/state.vscdb"):
         folder = folder_of_uri(as_text(dig(side_document(store.with_name("workspace.json")), "folder")))
         with suppress(sqlite3.Error), snapshot(store) as database:

@@ -107,6 +107,11 @@ def file_sources(reader: str, place: Path, *patterns: str) -> list[Source]:
     return [file_source(reader, path, status) for path, status in walk(place, *patterns)]
 
 
+def smallest_first(sources: list[Source]) -> list[Source]:
+    """A session is shorter than a fork that copied it, ids and all, and so stays the owner of its turns."""
+    return sorted(sources, key=lambda source: source.size_bytes)
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     return zstd.open(path) if path.suffix == ".zst" else path.open("rb", buffering=1 << 18)  # type: ignore[return-value]
 

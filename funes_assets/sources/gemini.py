@@ -10,7 +10,7 @@ from funes_assets.sources.fields import Json, as_object, as_objects, as_text, di
 from funes_assets.sources.files import existing, file_source, head, read_document, side_document, variable, walk
 from funes_assets.sources.jsonl import Lines
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
-from funes_assets.sources.session import Session, counted, each_turn, note_unknown
+from funes_assets.sources.session import Session, counted, each_turn, messages_in, note_unknown
 from funes_assets.sources.times import parse_time
 
 BOOKKEEPING = ("info", "error", "warning")
@@ -44,8 +44,7 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
     log = _Log(source.path, reading)
     if source.path.suffix != ".jsonl":
         document = as_object(read_document(source.path))
-        messages = document.get("messages")
-        records = [document | {"messages": None}, *(messages if isinstance(messages, list) else [])]
+        records = [document | {"messages": None}, *messages_in(document, reading)]
         log.survey(map(as_object, records))
         return each_turn(log.messages(counted(map(as_object, records), reading)), log.turn, reading)
     log.survey(Lines(source.path, Reading(), is_record))
@@ -68,7 +67,7 @@ class _Log:
         for number, record in enumerate(records):
             if "sessionId" in record and "id" not in record and not self.seq:
                 self._begin(record)
-            for key, message, is_snapshot in _messages_in(record, number):
+            for key, message, is_snapshot in _upserts(record, number):
                 if key not in self.seq and is_snapshot:
                     self.from_snapshot.add(key)
                 # A snapshot may mask tool output, so it never replaces a message.
@@ -90,7 +89,7 @@ class _Log:
         for number, record in enumerate(records):
             if not is_record(record) and "content" not in record:
                 note_unknown(self.reading, next(iter(record), None))
-            for key, message, _ in _messages_in(record, number):
+            for key, message, _ in _upserts(record, number):
                 # The file may have grown since the first pass.
                 if self.last_copy.get(key) == number:
                     yield key, number, message
@@ -109,8 +108,9 @@ class _Log:
         if kind == "user":
             self.said.add(digest(kind, "text", _prompt_text(message.get("content")).strip()))
         self.session.state["seq"] = self.seq[key]
+        revision = number + 1 if self.session.path.suffix == ".jsonl" else 0  # The log goes on from the older file.
         role = "user" if kind == "user" else "assistant"
-        return self.session.turn(f"{self.session.session_id}:{key}", message.get("timestamp"), role, blocks, number)
+        return self.session.turn(f"{self.session.session_id}:{key}", message.get("timestamp"), role, blocks, revision)
 
     def _prompt(self, message: Json) -> list[Block]:
         """The prompt as it was shown, then any tool results that no reply carries."""
@@ -130,7 +130,7 @@ class _Log:
         ]
 
 
-def _messages_in(record: Json, number: int) -> Iterator[tuple[str, Json, bool]]:
+def _upserts(record: Json, number: int) -> Iterator[tuple[str, Json, bool]]:
     if "id" in record or "content" in record:
         yield str(record.get("id", number)), record, False
     for place, message in enumerate(as_objects(dig(record, "$set", "messages") or record.get("messages"))):

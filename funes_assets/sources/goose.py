@@ -11,7 +11,15 @@ from funes_assets.sources.files import application_folders, existing, file_sourc
 from funes_assets.sources.jsonl import Lines, first_records
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
 from funes_assets.sources.session import Repeats, Session, counted, each_turn
-from funes_assets.sources.sqlite import columns, has_columns, one_row, rows, session_sources, snapshot
+from funes_assets.sources.sqlite import (
+    check_store,
+    has_columns,
+    one_row,
+    rows,
+    session_sources,
+    snapshot,
+    without_migrated,
+)
 from funes_assets.sources.times import parse_time
 
 _NTH_OF_THE_DAY = re.compile(r"\d{8}_\d{1,5}")
@@ -25,17 +33,14 @@ def places() -> list[Path]:
 
 
 def _sessions(database: sqlite3.Connection) -> Iterable[tuple[object, ...]]:
-    query = "SELECT session_id, count(*), max(id) FROM messages GROUP BY 1"
-    return database.execute(query) if columns(database, "messages") else []
+    return database.execute("SELECT session_id, count(*), max(id) FROM messages GROUP BY 1")
 
 
 def discover(place: Path) -> list[Source]:
     if place.suffix == ".jsonl":
         return file_sources("goose", place)
-    stored = list(session_sources("goose", place, _sessions, "sessions.db"))
-    migrated = {source.part for source in stored}
     older = file_sources("goose", place, "*.jsonl") if place.is_dir() else []
-    return stored + [source for source in older if source.path.stem not in migrated]
+    return [*session_sources("goose", place, _sessions, "sessions.db"), *older]
 
 
 def _is_record(record: Json) -> bool:
@@ -53,7 +58,13 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
         about = next((record for record in first_records(source.path) if "working_dir" in record), {})
         messages = (record for record in Lines(source.path, reading, _is_record) if "working_dir" not in record)
         yield from _turns(source.path.stem, source.path, about, messages, reading)
-        return
+    elif source.part:
+        yield from _stored(source, reading)
+    else:
+        yield from check_store(source, reading, _sessions)
+
+
+def _stored(source: Source, reading: Reading) -> Iterator[Turn]:
     with snapshot(source.path) as database:
         about = one_row(database, "SELECT * FROM sessions WHERE id = ?", source.part)
         found = rows(database, "SELECT * FROM messages WHERE session_id = ? ORDER BY id", source.part)
@@ -94,4 +105,4 @@ def _block(part: Json) -> Block:
     return make.anthropic_block(part)
 
 
-READER = Reader("goose", 1, places, discover, read, recognises)
+READER = Reader("goose", 1, places, discover, read, recognises, without_migrated)

@@ -10,7 +10,7 @@ from funes_assets.sources.files import existing, variable
 from funes_assets.sources.hermes_compaction import Row, copies, without_summary
 from funes_assets.sources.model import Reader, Reading, Source, Turn
 from funes_assets.sources.session import MALFORMED, Session, counted, each_turn, note_unknown
-from funes_assets.sources.sqlite import columns, has_columns, one_row, rows, session_sources, snapshot
+from funes_assets.sources.sqlite import check_store, columns, has_columns, one_row, rows, session_sources, snapshot
 from funes_assets.sources.times import parse_time
 
 ROLES = ("user", "assistant", "tool")
@@ -32,13 +32,15 @@ def places() -> list[Path]:
 
 
 def _sessions(database: sqlite3.Connection) -> Iterable[tuple[object, ...]]:
-    if not (known := columns(database, "messages")):
-        return []
-    active = "sum(active)" if "active" in known else "0"
+    active = "sum(active)" if "active" in columns(database, "messages") else "0"
     return database.execute(f"SELECT session_id, count(*), max(id), {active} FROM messages GROUP BY 1 ORDER BY min(id)")
 
 
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
+    return _session(source, reading) if source.part else check_store(source, reading, _sessions)
+
+
+def _session(source: Source, reading: Reading) -> Iterator[Turn]:
     with snapshot(source.path) as database:
         about = one_row(database, "SELECT * FROM sessions WHERE id = ?", source.part)
         session = Session("hermes", source.part, source.path, as_text(about.get("cwd")))

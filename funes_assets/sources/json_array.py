@@ -13,7 +13,8 @@ MAX_ELEMENT_CHARS = 128 << 20
 _STEP_CHARS = 4 << 20
 # An error this close to the end of what has been read may be a token cut in two.
 _LONGEST_TOKEN = 16
-_MAX_FAILURES = 1000
+# Characters that failed attempts may cover between two good records. It keeps the search for the next one short.
+_BUDGET = 1 << 32
 # A brace with a key after it, unlike those of the code that a string holds. The key may not have been read yet.
 _OBJECT = re.compile(r'\{\s*(?:"|\Z)')
 
@@ -21,7 +22,7 @@ _OBJECT = re.compile(r'\{\s*(?:"|\Z)')
 def objects(stream: IO[bytes], is_record: Callable[[Json], bool], reading: Reading) -> Iterator[Json]:
     """After damage, reading goes on at the next object that `is_record` accepts."""
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline="")
-    buffer, start, more, in_damage, failures = "", 0, True, False, 0
+    buffer, start, more, in_damage, spent = "", 0, True, False, 0
     while (found := _OBJECT.search(buffer, start)) or more:
         if not found:
             buffer, start = text.read(_STEP_CHARS), 0
@@ -38,14 +39,14 @@ def objects(stream: IO[bytes], is_record: Callable[[Json], bool], reading: Readi
                 continue
             if not in_damage:
                 reading.skipped[f"record over {MAX_ELEMENT_CHARS >> 20} MiB" if cut_short else "broken JSON"] += 1
-            in_damage, failures = True, failures + 1
-            if failures > _MAX_FAILURES:
+            in_damage, spent = True, spent + getattr(error, "pos", 0) + (1 << 18)
+            if spent > _BUDGET:
                 reading.skipped["the rest of a badly damaged file"] += 1
                 return
             start += 1
             continue
         if is_record(record):
-            in_damage, failures = False, 0
+            in_damage, spent = False, 0
             reading.records += 1
             yield record
         elif not in_damage:

@@ -85,5 +85,5 @@ class Reader:
     read: Callable[[Source, Reading], Iterator[Turn]]
     recognises: Callable[[Path], bool]
     """Whether a file, wherever it lies, is in this format."""
-    smallest_first: bool = False
-    """For formats whose forks copy turns, ids and all. A session is shorter than its fork, and so keeps its turns."""
+    arrange: Callable[[list[Source]], list[Source]] = list
+    """Given all that was found, which sources to read and in what order. The first to hold a turn owns it."""

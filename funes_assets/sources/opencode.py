@@ -11,7 +11,7 @@ from funes_assets.sources.fields import Json, as_object, as_text, decode, dig
 from funes_assets.sources.files import variable, xdg_data
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
 from funes_assets.sources.session import MALFORMED, Session, counted, note_unknown
-from funes_assets.sources.sqlite import columns, has_columns, one_row, rows, session_sources, snapshot
+from funes_assets.sources.sqlite import check_store, columns, has_columns, one_row, rows, session_sources, snapshot
 from funes_assets.sources.times import parse_time
 
 BOOKKEEPING = frozenset(
@@ -44,10 +44,14 @@ def _sessions(database: sqlite3.Connection) -> list[tuple[object, ...]]:
         if "session_id" in (known := columns(database, table))
     ]
     query = f"SELECT session_id, count(*), max(changed), total(changed) FROM ({' UNION ALL '.join(selects)}) GROUP BY 1"
-    return list(database.execute(query)) if selects else []
+    return list(database.execute(query if selects else "SELECT session_id FROM message"))  # Fails as a missing table.
 
 
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
+    return _session(source, reading) if source.part else check_store(source, reading, _sessions)
+
+
+def _session(source: Source, reading: Reading) -> Iterator[Turn]:
     with snapshot(source.path) as database:
         about = _about(database, source.part)
         session = Session("opencode", source.part, source.path, as_text(about.get("directory")))

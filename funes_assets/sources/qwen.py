@@ -5,7 +5,7 @@ from pathlib import Path
 
 from funes_assets.sources import blocks as make
 from funes_assets.sources.fields import Json, as_text, dig
-from funes_assets.sources.files import file_sources, variable
+from funes_assets.sources.files import file_sources, smallest_first, variable
 from funes_assets.sources.jsonl import Lines, first_records
 from funes_assets.sources.model import Block, Reader, Reading, Source, Turn
 from funes_assets.sources.session import Session, each_turn, note_unknown
@@ -13,7 +13,7 @@ from funes_assets.sources.session import Session, each_turn, note_unknown
 # Records of type `user` that no person typed.
 INJECTED_SUBTYPES = ("notification", "background_task_completed", "goal_runtime", "agent_mention", "agent_message")
 INJECTED_PROVENANCES = ("system", "goal_runtime", "external_agent", "mod_prompt")
-_without_wrappers = make.unwrapper("system-reminder", "hook_context")
+_without_wrappers = make.unwrapper("system-reminder", "hook_context", "qwen:[a-z-]+")
 
 
 def places() -> list[Path]:
@@ -62,5 +62,5 @@ def _typed(record: Json, blocks: list[Block]) -> list[Block]:
 
 
 READER = Reader(
-    "qwen", 1, places, lambda place: file_sources("qwen", place, "*.jsonl"), read, recognises, smallest_first=True
+    "qwen", 1, places, lambda place: file_sources("qwen", place, "*.jsonl"), read, recognises, smallest_first
 )

@@ -13,14 +13,14 @@ from recall_service.errors import BadInput
 READER_NAMES = (
     *("claude", "codex", "pi", "omp", "hermes", "amp", "opencode", "gemini"),
     *("qwen", "copilot", "cursor", "cline", "roo", "goose", "aider"),
-    *("chatgpt", "claude-ai", "funes-jsonl", "traces"),
+    *("chatgpt", "claude-ai", "funes-jsonl", "traces", "upstream"),
 )
 """The built-in readers. Each is `READER` in the module of its name, which is imported only when needed."""
 ENTRY_POINT_GROUP = "funes.readers"
 SUPPORTED = (
     "Supported: the history files of Claude Code, Codex, pi, OMP, Hermes, Amp, opencode, Gemini CLI, Qwen Code, "
     "Copilot CLI, Cursor, Cline, Roo, Goose and aider; ChatGPT and claude.ai exports, zipped or unpacked; "
-    ".funes.jsonl; and agent traces, as Parquet or as org/repo on the Hub."
+    ".funes.jsonl; agent traces, as Parquet or as org/repo on the Hub; and memories of Hugging Face's funes."
 )
 # A fork of another agent writes nearly the same files, and must be asked before it.
 _ASKED_FIRST = ("omp", "roo")
@@ -65,14 +65,15 @@ def discover(agents: Sequence[str] | None = None) -> Iterator[Source]:
 
 def recognise(path: Path) -> Iterator[Source]:
     """The sources in a file, a folder, a zip or, where nothing here has the name, a dataset `org/repo` on the Hub."""
+    from funes_assets.sources import traces, upstream
     from funes_assets.sources.files import existing
 
     if not existing([path]):
         if _REPO.fullmatch(path.as_posix()) and not path.name.endswith(_LIKELY):
-            from funes_assets.sources.traces import hub_source
-
-            return iter([hub_source(path.as_posix())])
+            return iter([upstream.on_hub(path.as_posix()) or traces.hub_source(path.as_posix())])
         raise BadInput(f"There is no file or folder {path}.")
+    if memories := upstream.discover(path):
+        return iter(memories)
     claimed, closed = _claims(path.absolute())
     found = [source for name, reader in readers().items() for source in _sources(reader, claimed.get(name, []))]
     if closed and not claimed:
@@ -133,4 +134,4 @@ def _sources(reader: Reader, places: Iterable[Path]) -> list[Source]:
                 found.setdefault(source.key, source)
         except Exception as error:  # noqa: BLE001 - as above.
             _log.warning("%s could not be searched (%s).", place, type(error).__name__)
-    return sorted(found.values(), key=lambda source: source.size_bytes) if reader.smallest_first else [*found.values()]
+    return reader.arrange([*found.values()])

@@ -93,6 +93,15 @@ def counted(records: Iterable[Record], reading: Reading) -> Iterator[Record]:
         yield record
 
 
+def messages_in(document: Json, reading: Reading) -> list[Any]:
+    """A document that has no list of messages is in a format that has changed, and its keys are counted as unknown."""
+    if isinstance(messages := document.get("messages"), list):
+        return messages
+    for key in counted(document, reading):
+        note_unknown(reading, key)
+    return []
+
+
 def note_unknown(reading: Reading, kind: object) -> None:
     """Count a record's type. Only what looks like a type's name is kept, since these counts are stored unredacted."""
     name = as_text(kind)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from funes_assets.sources.fields import Json
 from funes_assets.sources.files import existing, file_source, head, path_key, walk
-from funes_assets.sources.model import Source
+from funes_assets.sources.model import Reading, Source, Turn
+from funes_assets.sources.session import counted, note_unknown
 
 _BUSY_TIMEOUT_S = 2
+_LISTED = "listed"
 
 Listing = Callable[[sqlite3.Connection], Iterable[tuple[object, ...]]]
 """Gives each session's id, its number of rows, and any further values that change when it does."""
@@ -59,15 +61,35 @@ def has_columns(path: Path, table: str, *names: str) -> bool:
 
 
 def session_sources(reader: str, place: Path, listing: Listing, *patterns: str) -> Iterator[Source]:
+    """A source for each session, and one with no `part` for the store itself, which `check_store` reads."""
     for path, status in walk(place, *patterns):
         try:
             with snapshot(path) as database:
                 sessions = list(listing(database))
         except sqlite3.Error:
-            # Reading this fails in the same way, and is counted with its reason.
             yield file_source(reader, path, status)
             continue
+        yield Source(reader, path_key(path), path, _LISTED, 0)
         for session, count, *marks in sessions:
             signature = ":".join(map(str, (count, *marks)))
             # A guess at the size: measuring it would read every row.
             yield Source(reader, path_key(path, str(session)), path, signature, int(str(count)) << 10, str(session))
+
+
+def check_store(source: Source, reading: Reading, listing: Listing) -> Iterator[Turn]:
+    """Yields nothing. It fails for a store that cannot be opened, and counts the tables of one whose schema is new."""
+    if source.signature != _LISTED:
+        with snapshot(source.path) as database:
+            tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            try:
+                list(listing(database))
+            except sqlite3.OperationalError:
+                for (name,) in counted(tables, reading):
+                    note_unknown(reading, name)
+    return iter(())
+
+
+def without_migrated(sources: list[Source]) -> list[Source]:
+    """Leave out a JSONL file that is named after a session of a database, which holds at least as much."""
+    stored = {source.part for source in sources}
+    return [source for source in sources if source.path.suffix != ".jsonl" or source.path.stem not in stored]

@@ -1,0 +1,126 @@
+import pytest
+
+from tests.support.histories import at, indexed, said, texts, write
+
+PARENT, CHILD, PAGE = (f"01a15363-9e80-7000-8000-00000000000{number}" for number in (1, 2, 3))
+
+
+def line(kind, **payload):
+    return {"timestamp": at(1), "type": kind, "payload": payload}
+
+
+def meta(thread, **fields):
+    return line("session_meta", id=thread, cwd="/srv/shop", **fields)
+
+
+def message(role, *parts):
+    return line("response_item", type="message", role=role, content=[{"type": "input_text", "text": p} for p in parts])
+
+
+def context(turn_id, cwd="/srv/shop"):
+    return line("turn_context", turn_id=turn_id, cwd=cwd)
+
+
+@pytest.fixture
+def rollout(home):
+    return lambda name, *records: write(
+        home / f".codex/sessions/2026/10/19/rollout-2026-10-19T09-00-00-{name}.jsonl", *records
+    )
+
+
+def test_injected_parts_are_dropped_one_by_one(rollout):
+    tags = (
+        "skill",
+        "turn_aborted",
+        "subagent_notification",
+        "recommended_plugins",
+        "goal_context",
+        "user_instructions",
+    )
+    injected = [
+        *(f"<{tag}>x</{tag}>" for tag in tags),
+        '<codex_internal_context source="goal">x</codex_internal_context>',
+    ]
+    shell = "<user_shell_command>\n<command>\nls\n</command>\n<result>\na.py\n</result>\n</user_shell_command>"
+    rollout(PARENT, meta(PARENT), message("user", *injected, "Real", shell))
+
+    assert said() == ["Real", "ls", "a.py"]
+
+
+def test_every_kind_of_item_gives_its_text_and_no_payload(rollout):
+    items = [
+        {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "raw thought"}]},
+        {"type": "web_search_call", "action": {"type": "search", "query": "lance", "queries": ["lance"]}},
+        {"type": "local_shell_call", "call_id": "c", "action": {"command": ["ls", "-l"]}},
+        {"type": "function_call", "name": "shell", "call_id": "d", "arguments": '{"cmd": "cut sho'},
+        {"type": "image_generation_call", "result": "AAAA"},
+        {"type": "compaction", "encrypted_content": "AAAA"},
+    ]
+    rollout(PARENT, meta(PARENT), *(line("response_item", **item) for item in items))
+
+    assert said() == ["raw thought", "type: search\nquery: lance", "command: ls -l", '{"cmd": "cut sho']
+
+
+def test_a_turn_has_the_latest_folder_and_the_headers_remote(rollout, settings):
+    header = meta(PARENT, git={"repository_url": "git@github.com:acme/shop.git"})
+    rollout(PARENT, header, message("user", "a"), context("k", "/srv/shop/api"), message("user", "b"))
+
+    assert [(b.cwd, b.project) for b in indexed(settings)] == [
+        ("/srv/shop", "acme/shop"),
+        ("/srv/shop/api", "acme/shop"),
+    ]
+
+
+def test_a_subagent_starts_at_its_ordinal_even_with_no_parent_to_compare(rollout):
+    records = [
+        meta(CHILD, parent_thread_id=PARENT, subagent_history_start_ordinal=2),
+        message("user", "copy"),
+        message("user", "own"),
+    ]
+    rollout(CHILD, *(record | {"ordinal": ordinal} for ordinal, record in enumerate(records)))
+
+    assert said() == ["own"]
+
+
+def test_a_fork_keeps_the_copy_only_when_its_parent_is_gone(rollout):
+    history = [meta(PARENT), context("k1"), message("user", "again"), message("assistant", "done")]
+    parent = rollout(PARENT, *history)
+    rollout(
+        CHILD,
+        meta(CHILD, forked_from_id=PARENT),
+        *history,
+        message("user", "early"),
+        context("k2"),
+        message("user", "again"),
+    )
+    assert said() == ["again", "done", "early", "again"]
+
+    parent.unlink()
+
+    assert said() == ["again", "done", "early", "again"]
+
+
+def test_an_early_fork_is_known_by_the_header_that_it_copied(rollout, settings):
+    history = [meta(PARENT), message("user", "asked"), message("assistant", "ok")]
+    rollout(PARENT, *history)
+    rollout(CHILD, meta(CHILD), *history, message("user", "forked"), message("assistant", "ok"))
+
+    found = [(block.session_id, block.text) for block in indexed(settings)]
+
+    assert found == [(PARENT, "asked"), (PARENT, "ok"), (CHILD, "forked"), (CHILD, "ok")]
+
+
+@pytest.mark.parametrize("id_in_header", [PARENT, PAGE])
+def test_the_pages_of_an_undone_thread_are_one_session_whose_line_numbers_do_not_clash(rollout, settings, id_in_header):
+    rollout(PARENT, meta(PARENT), message("user", "kept"), message("user", "undone"))
+    base = {"thread_id": PARENT, "end_ordinal_exclusive": 2}
+    rollout(f"{PARENT}_{PAGE}", meta(id_in_header, history_base=base), message("user", "instead"))
+
+    assert texts(settings) == ["kept", "undone", "instead"]
+    assert {block.session_id for block in indexed(settings)} == {PARENT}
+
+
+def test_an_early_rollout_takes_its_folder_from_the_injected_context(case, settings):
+    case("codex-missing-timestamps")
+
+    assert {(block.cwd, block.ts_ms) for block in indexed(settings)} == {("/srv/shop", 1755684900000)}
