@@ -1,5 +1,6 @@
 """Text to unit vectors: on the int8 graph where it covers the model, else on an engine that an extra installs."""
 
+import functools
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -56,6 +57,7 @@ def load_embedder(settings: Settings, identity: ModelIdentity) -> Embedder:
     return _load_installed_engine(settings, identity)
 
 
+@functools.lru_cache(maxsize=2)
 def _load_installed_engine(settings: Settings, identity: ModelIdentity) -> Embedder:
     from importlib.metadata import entry_points
 
