@@ -6,7 +6,7 @@ digest of its files, and only `register_folder` ties that to a place on this hos
 
 import re
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import xxhash
@@ -87,15 +87,21 @@ def model_folder(settings: Settings, name: str, revision: str, patterns: list[st
         )
         return Path(found)
 
+    # Another program may have left only some of the files in the Hub's cache, so the first time the Hub is asked.
+    note = cache_path(settings, "fetched", name, revision, *patterns)
+    if read_note(note):
+        with suppress(OSError):
+            return fetch(local_files_only=True)
     try:
-        return fetch(local_files_only=True)
-    except OSError:
         _commit_on_hub(name, revision)  # A download retries for a long time. This fails at once.
-    try:
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
-            return fetch(local_files_only=False)
-    except _hub_errors() as error:
-        raise _not_downloaded(name, error) from None
+            folder = fetch(local_files_only=False)
+    except (ModelUnavailable, *_hub_errors()) as error:
+        with suppress(OSError):
+            return fetch(local_files_only=True)
+        raise error if isinstance(error, ModelUnavailable) else _not_downloaded(name, error) from None
+    write_note(note, "yes")
+    return folder
 
 
 def cache_path(settings: Settings, kind: str, *key: str) -> Path:
@@ -167,4 +173,7 @@ def read_note(path: Path) -> str:
 
 def write_note(path: Path, text: str) -> None:
     if read_note(path) != text:
-        write_atomically(path, text.encode())
+        try:
+            write_atomically(path, text.encode())
+        except OSError as error:
+            raise ModelUnavailable(f"Cannot keep models in {path.parent}: {error.strerror}. Set cache_dir.") from None

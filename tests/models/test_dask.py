@@ -1,10 +1,12 @@
 """A backfill on a real Dask cluster, on loopback."""
 
+import logging
 import os
 import signal
 import socket
 
 import pytest
+from distributed import LocalCluster
 
 from funes_assets import embedding, embedding_dask
 from funes_assets.embedding import embed_pending
@@ -15,14 +17,22 @@ from tests.support.blocks import session
 NOTES = session(*(f"note {number} " * 20 for number in range(300)))
 
 
+def start_cluster(folder, workers):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        env={"FUNES_CACHE_DIR": str(folder / "cache")},
+        local_directory=folder,
+        silence_logs=logging.WARNING,
+    )
+
+
 @pytest.fixture
 def cluster(tmp_path):
-    from distributed import LocalCluster
-
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    variables = {"FUNES_CACHE_DIR": str(tmp_path / "cache")}
-    with LocalCluster(**options, scheduler_kwargs=scheduler, env=variables, local_directory=tmp_path) as started:
+    with start_cluster(tmp_path, workers=2) as started:
         yield started
 
 
@@ -65,3 +75,27 @@ def test_a_cluster_that_is_down_is_reported_and_loses_nothing(configured, tiny_m
 
     assert report.pending == len(NOTES)
     assert f"The Dask cluster at {address}" in report.unavailable
+
+
+def test_a_worker_that_lacks_the_model_says_so_and_logs_no_text(cluster, configured, tiny_model, memory, tmp_path):
+    put_blocks(memory, session("confidential"))
+    scheduler = {"embedding_dask_scheduler": cluster.scheduler_address}
+
+    report = embed_pending(configured(embedding_model=tiny_model(), cache_dir=tmp_path / "unshared", **scheduler))
+
+    logs = str(cluster.get_logs())
+    assert "a folder that this host lacks" in report.unavailable
+    assert "Compute Failed" in logs and "confidential" not in logs
+
+
+def test_a_cluster_with_no_workers_is_not_waited_for_for_ever(configured, tiny_model, memory, monkeypatch, tmp_path):
+    monkeypatch.setattr(embedding_dask, "WORKER_WAIT_S", 0.1)
+    monkeypatch.setattr(embedding_dask, "POLL_S", 0.1)
+    put_blocks(memory, session("waiting"))
+
+    with start_cluster(tmp_path, workers=0) as idle:
+        report = embed_pending(
+            configured(embedding_model=tiny_model(), embedding_dask_scheduler=idle.scheduler_address)
+        )
+
+    assert (report.pending, "did not do the work" in report.unavailable) == (1, True)

@@ -90,6 +90,13 @@ except ModelUnavailable as error:
     assert "refused" in said
 
 
+def test_a_cache_folder_that_cannot_be_written_means_words_only_and_not_a_crash(configured, tiny_model, tmp_path):
+    (tmp_path / "file").touch()
+
+    with pytest.raises(ModelUnavailable, match="Cannot keep models in"):
+        embedder_of(configured(embedding_model=tiny_model(), cache_dir=tmp_path / "file"))
+
+
 @pytest.mark.parametrize("name", ["weights.bin", "graph.onnx", "tokenizer.json", "contents.json"])
 @pytest.mark.parametrize("damage", ["deleted", "zeroed"])
 def test_a_damaged_cache_is_rebuilt(configured, tiny_model, name, damage):
