@@ -17,6 +17,8 @@ from recall_service.times import to_ms
 _PAYLOAD = re.compile(r"(data:[\w.+/\\-]{0,100}(?:;[\w=.-]{1,50}){0,4};base64,)(?:[A-Za-z0-9+/=]+|\\/)++")
 _UTF16_PADDING = re.compile(r"\0(?=[^\0]\0)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_OUR_TOOL = re.compile(r"(?:mcp_+)?funes_+(?:recall|scan|get|sketch|sessions|status)")
+_OUR_COMMAND = re.compile(r"\A\w*:? ?(?:\w+: )?(?:\S*/)?funes (?:recall|scan|ask) ")
 _TOOL_ROLES = {"tool_use": "assistant", "tool_result": "tool"}
 
 
@@ -51,7 +53,7 @@ class BlockMaker:
         turn_id = encodable(turn.turn_id)
         for place, block in enumerate(turn.blocks):
             text = _storable(block.text)
-            if text and not text.isspace():
+            if text and not text.isspace() and not _reads_memory(block):
                 yield StoredBlock(
                     block_id=block.block_id or block_id(turn.agent, turn_id, place),
                     agent=turn.agent,
@@ -94,6 +96,13 @@ def encodable(text: str) -> str:
 
 def _opens_ask(block: Block) -> bool:
     return block.block_type == "text" and block.text.lstrip().lstrip('"').startswith(ASK_MARK)
+
+
+def _reads_memory(block: Block) -> bool:
+    """Stored, an agent's question to the memory would be the best answer the next time that it is asked."""
+    if block.tool_name and "funes" in block.tool_name:
+        return bool(_OUR_TOOL.fullmatch(block.tool_name))
+    return block.block_type == "tool_use" and "funes " in block.text and bool(_OUR_COMMAND.search(block.text[:200]))
 
 
 def _storable(text: str) -> str:

@@ -82,7 +82,7 @@ class ServeSettings(Section):
 class Settings(Section, kw_only=True):
     home: Path
     cache_dir: Path
-    host: str
+    host: Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
     trufflehog: str = "trufflehog"
     index: IndexSettings = IndexSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from recall_service.remote.reading import is_other, staleness
+from recall_service.remote.sharing import Sharing, sharing_status
 from recall_service.search.service import open_memory
 from recall_service.settings import Settings
 from recall_service.store.ledger import Outcome, Skipped, SourceRecord, read_outcomes, read_sources
@@ -40,6 +42,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None
     folder: str
     agents: list[AgentCounts]
+    stale: str | None = None
+    sharing: Sharing | None = None
     sources: int = 0
     skipped: int = 0
     skipped_by_source: list[Skipped] = []
@@ -64,14 +68,16 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
         vectors_pending=len(pending_chunks(opened, model, tools=settings.embedding.tools)),
         model=model.name if model else None,
         folder=str(opened.folder),
+        stale=staleness(settings, memory),
         agents=[AgentCounts(**group) for group in groups.to_pylist()],
     )
-    if memory is not None:
+    if is_other(settings, memory):
         return status
     sources = read_sources(settings)
     losses = [loss for source in sources for loss in source.losses]
     return msgspec.structs.replace(
         status,
+        sharing=sharing_status(settings),
         sources=len(sources),
         skipped=sum(loss.count for loss in losses),
         skipped_by_source=sorted(losses, key=lambda loss: -loss.count)[:MAX_LISTED],

@@ -23,8 +23,8 @@ DEFAULTS = RecallRequest()
 @click.option("--brief", is_flag=True, help="One line a hit.")
 @filter_options
 @click.option("--neighbors", default=DEFAULTS.neighbors, show_default=True, help="Turns to show on each side of a hit.")
-@click.option("--rerank/--no-rerank", default=DEFAULTS.rerank, show_default=True, help="Use the cross-encoder.")
-@click.option("--candidates", type=int, help="How many passages the cross-encoder reads.")
+@click.option("--rerank/--no-rerank", default=None, help="Blend in the cross-encoder: slower, and a little more exact.")
+@click.option("--candidates", type=int, help="How many passages the cross-encoder reads. Implies --rerank.")
 @click.option(
     "--half-life",
     type=float,
@@ -41,7 +41,7 @@ def recall(
     file: str | None,
     brief: bool,
     neighbors: int,
-    rerank: bool,
+    rerank: bool | None,
     candidates: int | None,
     half_life: float,
     memory: str | None,

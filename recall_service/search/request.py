@@ -22,7 +22,8 @@ class RecallRequest(msgspec.Struct, frozen=True, kw_only=True):
     """Only passages that name this file. The query may then be empty."""
     neighbors: int = 1
     """Turns on each side of a hit to show the opening of."""
-    rerank: bool = True
+    rerank: bool | None = None
+    """Unless set, the cross-encoder runs only when `candidates` is given."""
     candidates: int | None = None
     """How many passages the cross-encoder reads."""
     half_life_days: float = 30
@@ -66,6 +67,8 @@ class Hit(msgspec.Struct, frozen=True, kw_only=True):
     block_id: str
     start: int
     """Where the chunk begins in its block."""
+    focus: int = 0
+    """Where in the chunk the query's words lie thickest."""
     tool_name: str | None = None
     neighbors: tuple[Neighbor, ...] = ()
     superseded_by: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from pathlib import Path
 NO_PROJECT = "none"
 # `owner/name` at the end of an https, ssh or scp-style address. Credentials come before the host, so none survive.
 _REMOTE = re.compile(r"(?:\w[\w+.-]*://[^/]+/|[^/]+:)(?:.*/)??((?:[^/@:]+/)?[^/@:]+?)(?:\.git)?/*(?:[?#].*)?")
+_AGENT_WORKTREES = "/.claude/worktrees/"
 _FOLDER_PATTERN = re.compile(r"[~/\\]|[A-Za-z]:[/\\]")
 
 
@@ -47,7 +48,7 @@ def _like(name: str, pattern: str) -> bool:
 
 
 def _folder_name(cwd: str | None) -> str:
-    return _slashed(cwd or "").rpartition("/")[2] or NO_PROJECT
+    return _slashed(cwd or "").partition(_AGENT_WORKTREES)[0].rpartition("/")[2] or NO_PROJECT
 
 
 def _is_within(cwd: str, folder: str) -> bool:

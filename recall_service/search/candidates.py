@@ -1,0 +1,73 @@
+"""The pool of chunks worth scoring: the best by words and the best by meaning, each distinct text once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recall_service.search.words import Words, search_words
+from recall_service.store.filters import one_of
+from recall_service.store.schema import PROSE_TYPES
+
+Scores = NDArray[np.floating[Any]]
+
+WORD_ROWS = 500
+WINDOW_ROWS = 300
+POOL_BY_WORDS = 40
+POOL_OF_PROSE = 25
+POOL_BY_MEANING = 70
+PARTITIONS_PROBED = 12
+_LISTED = ("chunk_id", "text_hash", "ts_ms", "block_type")
+_POOLED = (*_LISTED, "text", "session_id", "seq", "role", "start", "block_chars")
+
+
+@dataclass(frozen=True)
+class Pool:
+    rows: pa.Table
+    bm25: Scores
+    closeness: Scores
+    """Of each row's closest window: 0 if it is no closer than the farthest found, and 1 for the query itself."""
+
+
+def nearest_windows(vectors: lance.LanceDataset, query: Scores, where: str | None) -> pa.Table:
+    nearest = {"column": "vector", "q": query, "k": WINDOW_ROWS, "metric": "cosine"}
+    nearest |= {"minimum_nprobes": PARTITIONS_PROBED}
+    return vectors.to_table(columns=[*_LISTED, "_distance"], nearest=nearest, filter=where, prefilter=True)
+
+
+def gather(chunks: lance.LanceDataset, words: Words, windows: pa.Table | None, where: str | None, k: int) -> Pool:
+    matches = search_words(chunks, words.query, _LISTED, WORD_ROWS, where)
+    by_words = distinct(matches, "_score", "descending")
+    # Tool output is nine tenths of the text, and would leave no room for what was said about it.
+    prose = by_words.filter(pc.is_in(by_words["block_type"], pa.array(PROSE_TYPES)))
+    lists = [by_words[: max(POOL_BY_WORDS, k)], prose[:POOL_OF_PROSE]]
+    if windows is not None:
+        lists.append(distinct(windows, "_distance", "ascending")[: max(POOL_BY_MEANING, k)])
+    ids = {chunk_id for listed in lists for chunk_id in listed["chunk_id"].to_pylist()}
+    rows = distinct(
+        chunks.to_table(columns=list(_POOLED), filter=one_of("chunk_id", sorted(ids))), "text_hash", "ascending"
+    )
+    return Pool(rows, _first_by_text(rows, matches, "_score", 0), _closeness(rows, windows))
+
+
+def distinct(rows: pa.Table, column: str, order: str) -> pa.Table:
+    """In that order, with only the newest row of each text."""
+    rows = rows.sort_by([(column, order), ("ts_ms", "descending"), ("chunk_id", "ascending")])
+    return rows.take(np.sort(np.unique(rows["text_hash"].to_numpy(), return_index=True)[1]))
+
+
+def _closeness(rows: pa.Table, windows: pa.Table | None) -> Scores:
+    if windows is None or not len(windows):
+        return np.zeros(len(rows))
+    # As a share of the farthest distance, it means the same for models that pack their vectors tightly.
+    distances = _first_by_text(rows, windows.sort_by("_distance"), "_distance", np.inf)
+    return np.clip(1 - distances / max(pc.max(windows["_distance"]).as_py(), 1e-6), 0, 1)
+
+
+def _first_by_text(rows: pa.Table, found: pa.Table, column: str, missing: float) -> Scores:
+    places = pc.index_in(rows["text_hash"], found["text_hash"])
+    return np.asarray(found[column].take(places).fill_null(missing))
