@@ -15,18 +15,19 @@ from funes_assets.publishing.clearance import Gate, Withheld
 from funes_assets.publishing.link import Link, linked
 from funes_assets.publishing.shipment import ATTEMPTS, Shipment, back_off
 from recall_service.errors import FunesError, RemoteError
+from recall_service.notes.outbox import release_delivered
 from recall_service.progress import Progress, unwatched
 from recall_service.remote.binding import read_binding
 from recall_service.remote.interface import Conflict
 from recall_service.remote.layout import CARD, MANIFEST, is_segment
 from recall_service.remote.outgoing import is_withheld
-from recall_service.remote.tombstones import owed_tombstones
 from recall_service.settings import Settings
 from recall_service.store.ledger import record_outcome
 
 MAX_SMALL_SEGMENTS = 32
 MAX_SMALL_AFTER_UPKEEP = 4
 NO_NEW_BLOCKS = "false"
+Step = Callable[[Link, Shipment], None]
 # A preview leaves its verdicts, which are by content, for the push that follows it in the same process.
 _previewed: dict[Settings, Gate] = {}
 
@@ -92,8 +93,11 @@ def finish_erasures(settings: Settings) -> PublishReport | None:
     if not _writes(settings):
         return None
     with linked(settings) as link:
-        outstanding = owed_tombstones(link.mirror) or rewrites.has_erasures(link)
-        return _push(link, NO_NEW_BLOCKS, None, unwatched) if outstanding else None
+        shipment = link.shipment()
+        report = PublishReport(link.binding.remote, tombstones=additions.add_tombstones(link, shipment))
+        shipment.send("Forget")
+        _settle(link, report, [rewrites.erase_blocks, rewrites.erase_vectors], [])
+        return report
 
 
 def merge_remote(settings: Settings) -> PublishReport | None:
@@ -107,16 +111,17 @@ def merge_remote(settings: Settings) -> PublishReport | None:
 def _push(link: Link, only: str | None, max_small: int | None, progress: Progress) -> PublishReport:
     report = PublishReport(link.binding.remote)
     _send_new(link, report, only, progress)
-    steps: list[Callable[[Link, Shipment], None]] = [
+    steps: list[Step] = [
         partial(_add_manifest, may_move=not only),
         rewrites.erase_blocks,
         rewrites.erase_vectors,
     ]
-    extras: list[Callable[[Link, Shipment], None]] = [_add_card]
+    extras: list[Step] = [_add_card]
     if max_small and link.remote.atomic:
         extras[:0] = [partial(merge, max_small=max_small) for merge in (rewrites.merge_blocks, rewrites.merge_vectors)]
         extras.append(rewrites.drop_idle_hosts)
     _settle(link, report, steps, extras)
+    release_delivered(link.settings, link.mirror)
     listing = link.mirror.listing
     report.revision, report.damaged = listing.revision, listing.damaged
     return report
@@ -155,8 +160,8 @@ def _send_new(link: Link, report: PublishReport, only: str | None, progress: Pro
 def _settle(
     link: Link,
     report: PublishReport,
-    steps: list[Callable[[Link, Shipment], None]],
-    extras: list[Callable[[Link, Shipment], None]],
+    steps: list[Step],
+    extras: list[Step],
 ) -> None:
     """Commit the first step that has work, against a fresh pull, until none has. `extras` can wait for a quiet time."""
     conflicts, done = 0, set()

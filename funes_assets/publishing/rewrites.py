@@ -36,10 +36,6 @@ class Swept(msgspec.Struct, frozen=True):
     due: bool = False
 
 
-def has_erasures(link: Link) -> bool:
-    return bool(pc.any(_erased(link, keys.read_keys(link.mirror, BLOCKS))).as_py()) or _vectors_due(link)
-
-
 def erase_blocks(link: Link, shipment: Shipment) -> None:
     held = keys.read_keys(link.mirror, BLOCKS)
     dead = erased = _erased(link, held)
@@ -59,7 +55,8 @@ def erase_blocks(link: Link, shipment: Shipment) -> None:
 
 def erase_vectors(link: Link, shipment: Shipment) -> None:
     """Call this once `erase_blocks` has nothing left to do."""
-    if not _vectors_due(link):
+    swept = Swept(tuple(kept_tombstones(link.mirror)))
+    if link.mirror.read("swept", Swept) == swept:
         return
     manifest, listing = link.mirror.manifest, link.mirror.listing
     listed = [path for path in listing.files if path.startswith(VECTORS)]
@@ -76,7 +73,7 @@ def erase_vectors(link: Link, shipment: Shipment) -> None:
                 shipment.add_vectors(manifest.vectors, kept)
                 shipment.deletions.append(path)
     if not shipment:
-        link.mirror.write("swept", Swept(tuple(kept_tombstones(link.mirror))))
+        link.mirror.write("swept", swept)
 
 
 def merge_blocks(link: Link, shipment: Shipment, max_small: int) -> None:
@@ -146,10 +143,6 @@ def _erased(link: Link, held: pa.Table) -> pa.Array:
     positions = pc.index_in(held["block_id"], pa.array(list(latest), pa.string()))
     outranked = pc.less(held["scrubbed"], pa.array(list(latest.values()), pa.int32()).take(positions))
     return pc.or_(outranked.fill_null(False).combine_chunks(), keys.covered(held, remote_tombstones(link.mirror)))
-
-
-def _vectors_due(link: Link) -> bool:
-    return link.mirror.read("swept", Swept) != Swept(tuple(kept_tombstones(link.mirror)))
 
 
 def _read_vectors(link: Link, paths: Sequence[str], dimension: int) -> pa.Table:

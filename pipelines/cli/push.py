@@ -7,7 +7,8 @@ import click
 from pipelines.bars import bar
 from recall_service.cli.output import json_option, remark, show
 from recall_service.cli.share import describe_pull, tell_of_damage, watched_pull
-from recall_service.settings import load_settings
+from recall_service.errors import FunesError
+from recall_service.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from funes_assets.publish import PublishReport
@@ -51,10 +52,7 @@ def pull(as_json: bool) -> None:
     show(report, as_json, describe_pull)
     binding = require_binding(settings)
     if not binding.read_only and own_mirror(settings, binding.remote).tombstones.exists():
-        from funes_assets.publish import finish_erasures
-
-        if finish_erasures(settings):
-            remark("The remote was checked for what is forgotten, and holds none of it.")
+        _finish_erasures(settings)
 
 
 def tell_of_remainder(report: "PublishReport") -> None:
@@ -62,6 +60,17 @@ def tell_of_remainder(report: "PublishReport") -> None:
         found = ", ".join(f"{detector} ({count})" for detector, count in sorted(report.detectors.items()))
         remark(f"Withheld {report.withheld:,} blocks: {found}. `funes status` lists them; `funes scrub` redacts them.")
     tell_of_damage(report.damaged)
+
+
+def _finish_erasures(settings: Settings) -> None:
+    """The pull itself has worked, whatever happens here."""
+    try:
+        from funes_assets.publish import finish_erasures
+
+        if (report := finish_erasures(settings)) and report.removed_segments:
+            remark(f"Rewrote {report.removed_segments:,} segments of the remote that still held something forgotten.")
+    except (FunesError, ModuleNotFoundError) as error:
+        remark(f"The remote was not checked for what is forgotten. {error}")
 
 
 def _describe_push(report: "PublishReport") -> str:

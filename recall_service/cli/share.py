@@ -75,7 +75,11 @@ def bind_with_confirmation(
         remark(f"Pushes to {plan.remote} will upload this host's history{', for anyone to read' * public}:")
         remark("\n".join(f"{blocks:>10,} blocks  {project}" for project, blocks in plan.uploads.items()))
         remark(f"To keep a project at home, list it under publish.exclude in {settings.config_file}.")
-    if plan.uploads or plan.drops:
+    if plan.erases:
+        remark(
+            f"{plan.erases:,} of this host's blocks fall under what was forgotten there, and will be erased for good."
+        )
+    if plan.uploads or plan.drops or plan.erases:
         confirm("Bind?", yes)
     binding = binds.bind(settings, plan.remote, read_only=read_only, public=public)
     remark(f"Pulling {binding.remote}…")

@@ -1,22 +1,27 @@
 """Binding this home to a remote, and letting go of one. Neither uploads anything."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from recall_service.errors import BadInput
+from recall_service.errors import BadInput, RemoteMissing
 from recall_service.files import write_atomically
 from recall_service.remote.address import canonical
 from recall_service.remote.binding import Binding, binding_file, read_binding, require_binding
 from recall_service.remote.interface import open_remote
+from recall_service.remote.keys import BLOCK_KEYS, covered
+from recall_service.remote.layout import TOMBSTONES, Damaged, size_limit
 from recall_service.remote.mirror import other_mirror, own_mirror
 from recall_service.remote.outgoing import history_by_project
+from recall_service.remote.tombstones import checked_tombstone
 from recall_service.settings import Settings
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import PULLED
+from recall_service.store.tombstones import Tombstone
 from recall_service.store.upkeep import finish_erasing
 from recall_service.store.writer import delete_blocks
 from recall_service.upstream.location import refuse_upstream
@@ -34,6 +39,8 @@ class BindPlan:
     leaves: str | None
     """The remote that this host is bound to now, if it is another."""
     drops: int
+    erases: int
+    """Blocks of this host that the remote's tombstones cover."""
 
 
 def plan_binding(settings: Settings, name: str, *, read_only: bool = False, public: bool = False) -> BindPlan:
@@ -42,8 +49,11 @@ def plan_binding(settings: Settings, name: str, *, read_only: bool = False, publ
         raise BadInput("A remote cannot lie inside the funes home. Choose another folder.")
     leaves = old.remote if old and old.remote != remote else None
     agreed = old is not None and not leaves and not old.read_only and old.public >= public
-    uploads = {} if read_only or agreed else history_by_project(settings, Memory(settings.memory_dir))
-    return BindPlan(remote, uploads, leaves, count_pulled(settings) if leaves else 0)
+    drops = count_pulled(settings) if leaves else 0
+    if read_only or agreed:
+        return BindPlan(remote, {}, leaves, drops, 0)
+    uploads = history_by_project(settings, Memory(settings.memory_dir))
+    return BindPlan(remote, uploads, leaves, drops, _count_forgotten(settings, remote))
 
 
 def bind(settings: Settings, name: str, *, read_only: bool = False, public: bool = False) -> Binding:
@@ -93,3 +103,17 @@ def check_visibility(binding: Binding, *, public: bool) -> None:
             f"{binding.remote} is public, so nothing is sent to it. Make it private in its settings on the Hub, "
             f"or publish to everyone with `funes bind {binding.remote} --public`."
         )
+
+
+def _count_forgotten(settings: Settings, address: str) -> int:
+    heads = Memory(settings.memory_dir).heads(BLOCK_KEYS.names, f"NOT ({_PULLED})")
+    tombstones = []
+    if len(heads):
+        with suppress(RemoteMissing):
+            remote = open_remote(settings, address)
+            for path in remote.files(head := remote.head()):
+                with suppress(Damaged):
+                    if path.startswith(TOMBSTONES):
+                        content = checked_tombstone(path, remote.fetch(path, head.revision, size_limit(path)))
+                        tombstones.append(msgspec.json.decode(content, type=Tombstone))
+    return len(heads.filter(covered(heads, tombstones)))

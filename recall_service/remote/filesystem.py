@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from recall_service.errors import RemoteError, RemoteMissing
 from recall_service.files import write_atomically
 from recall_service.remote.interface import Conflict, Files, Head, our_files
-from recall_service.remote.layout import FOLDERS
+from recall_service.remote.layout import BLOCKS, FOLDERS, VECTORS
 from recall_service.settings import Settings
 
 # Whichever of these a store reports tell that a file has changed.
@@ -46,7 +46,8 @@ class Location:
             except FileNotFoundError:
                 raise Conflict from None
 
-        return self._call(read)
+        empty = self._listed.get(path, "").startswith("0 ")  # S3 refuses any range of an empty file.
+        return b"" if empty else self._call(read)
 
     def commit(self, add: Mapping[str, Path], delete: Sequence[str], parent: str | None, message: str) -> None:
         def write() -> None:
@@ -98,8 +99,9 @@ class Folder(Location):
                 if parent is not None and self.head().revision != parent:
                     raise Conflict
                 # A killed writer's half-written segment may hold text that is since forgotten.
-                for draft in Path(self._root).glob("*/.*.tmp"):
-                    draft.unlink()
+                for folder in (BLOCKS, VECTORS):
+                    for draft in Path(self._root, folder).rglob(".*.parquet.*.tmp"):
+                        draft.unlink()
                 Location.commit(self, add, delete, parent, message)
 
         self._call(write)

@@ -5,26 +5,29 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.files import write_atomically
 from recall_service.progress import Progress
 from recall_service.remote import keys, layout
+from recall_service.remote.binding import Binding
 from recall_service.remote.interface import Files, Remote
 from recall_service.remote.layout import BLOCKS, CARD, HOSTS, MANIFEST, TOMBSTONES, Damaged
 from recall_service.remote.mirror import Mirror
-from recall_service.remote.pull import FOLLOWED, PullReport
+from recall_service.remote.pull import FOLLOWED, PullReport, has_moved_model
 from recall_service.remote.segments import decode_blocks, decode_vectors
 from recall_service.remote.tombstones import checked_tombstone, keep_tombstone, kept_tombstones, remote_tombstones
 from recall_service.settings import Settings
+from recall_service.store.filters import literal
 from recall_service.store.memory import BATCH_BLOCKS, BATCH_CHARS, Memory
-from recall_service.store.schema import StoredBlock
+from recall_service.store.schema import PULLED, StoredBlock
 from recall_service.store.state import ModelIdentity
-from recall_service.store.tombstones import read_tombstones
+from recall_service.store.tombstones import Selector, read_tombstones
 from recall_service.store.upkeep import tidy
 from recall_service.store.vectors import pending_chunks, put_vectors, reuse_vectors
-from recall_service.store.writer import activate_model, bury, put_blocks, rechunk
+from recall_service.store.writer import activate_model, bury, delete_blocks, put_blocks, rechunk
 
 DOWNLOADS_AHEAD = 3
 Decoded = TypeVar("Decoded")
@@ -39,13 +42,14 @@ class Fold:
         self._memory = Memory(mirror.memory_dir)
         self._before = mirror.listing.files
 
-    def run(self, *, follow: bool, progress: Progress) -> None:
-        """With `follow`, the memory ends on the manifest's model."""
+    def run(self, binding: Binding, progress: Progress) -> int:
+        """Returns how often the model had moved when the memory last agreed with the manifest."""
         self._mirror.clear_staging()
         self._take_documents()
-        self._take_tombstones()
+        self._take_tombstones(trusted=not binding.read_only)
         manifest, state = self._mirror.manifest, self._memory.state
-        model = manifest.model if follow or manifest.model == state.model else None
+        ahead = manifest.model != state.model and has_moved_model(self._mirror, binding)
+        model = None if ahead else manifest.model
         if (
             model
             and model != state.model
@@ -65,6 +69,8 @@ class Fold:
                 activate_model(self._memory, model, FOLLOWED)
                 self._report.model = model.name
         tidy(self._memory)
+        # Counted from `state`, since a `reembed` that ended meanwhile is a move too.
+        return self._mirror.listing.activations if ahead else len(state.history) + bool(self._report.model)
 
     def _take_documents(self) -> None:
         mirror = self._mirror
@@ -87,18 +93,25 @@ class Fold:
         for path, content in self._download(wanted, checked):
             write_atomically(mirror.document_file(path), content)
 
-    def _take_tombstones(self) -> None:
+    def _take_tombstones(self, *, trusted: bool) -> None:
         kept, recheck = kept_tombstones(self._mirror), self._mirror.listing.damaged
         wanted = [path for path in self._listed(TOMBSTONES) if path not in kept or path in recheck]
         for _, content in self._download(sorted(wanted), checked_tombstone):
             keep_tombstone(self._mirror, content)
-        for tombstone in set(remote_tombstones(self._mirror)) - set(read_tombstones(self._memory.folder)):
-            self._report.forgotten += bury(self._memory, tombstone)
+        buried = set(read_tombstones(self._memory.folder))
+        for tombstone in remote_tombstones(self._mirror):
+            # A remote that this host only reads may be anyone's. It gets no say over whole projects or days of ours.
+            whole = trusted or tombstone.selector.session_id
+            kept_here = tombstone if whole else msgspec.structs.replace(tombstone, selector=Selector())
+            if kept_here not in buried:
+                pulled = f"origin = {literal(PULLED)} AND ts_ms <= {tombstone.at_ms} AND ({tombstone.selector.where()})"
+                self._report.forgotten += delete_blocks(self._memory, pulled) + bury(self._memory, kept_here)
 
     def _take_blocks(self, paths: Sequence[str], held: pa.Table, progress: Progress) -> None:
         """`held` are copies that were folded in before, as most of a merged segment's are."""
         batch: list[StoredBlock] = []
         batch_keys: dict[str, pa.Table] = {}
+        tombstones = remote_tombstones(self._mirror)
 
         def store() -> None:
             written = put_blocks(self._memory, batch)
@@ -112,6 +125,7 @@ class Fold:
             progress(done, len(paths))
             found = keys.block_keys(blocks)
             numbered = found.select(keys.COPY).append_column("row", pa.array(range(len(found))))
+            numbered = numbered.filter(pc.invert(keys.covered(found, tombstones)))
             new = numbered.join(held.select(keys.COPY), list(keys.COPY), join_type="left anti")["row"]
             chars = sum(len(block.text) for block in batch)
             for row in sorted(new.to_pylist()):

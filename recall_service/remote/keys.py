@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recall_service.errors import MemoryUnusable
 from recall_service.files import write_atomically
 from recall_service.remote.layout import BLOCKS
 from recall_service.remote.mirror import Mirror
@@ -58,6 +59,8 @@ def read_keys(mirror: Mirror, folder: str) -> pa.Table:
             paths.append(path)
         except FileNotFoundError:  # `status` takes no lock, and a pull has just dropped it.
             continue
+        except pa.ArrowInvalid:
+            raise MemoryUnusable(f"{mirror.folder} is damaged. Delete that folder and run `funes pull`.") from None
     numbers = np.repeat(np.arange(len(paths), dtype=np.int32), [len(table) for table in tables])
     segments = pa.DictionaryArray.from_arrays(numbers, pa.array(paths, pa.string()))
     return pa.concat_tables([schema.empty_table(), *tables]).append_column(_SEGMENT, segments).combine_chunks()

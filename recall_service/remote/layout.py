@@ -43,7 +43,7 @@ class _Versioned(msgspec.Struct):
 
 
 def manifest_for(model: ModelIdentity | None) -> Manifest:
-    return Manifest(model=model, vectors=model and f"{VECTORS}{model.fingerprint}/")
+    return Manifest(model=model, vectors=f"{VECTORS}{model.fingerprint}/" if model else None)
 
 
 def decode_manifest(content: bytes) -> Manifest:

@@ -103,4 +103,4 @@ def other_mirror(settings: Settings, remote: str) -> Mirror:
 
 def bound_mirror(settings: Settings) -> Mirror | None:
     binding = read_binding(settings)
-    return binding and own_mirror(settings, binding.remote)
+    return own_mirror(settings, binding.remote) if binding else None

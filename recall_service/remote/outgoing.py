@@ -11,6 +11,7 @@ from recall_service.notes.outbox import held_back
 from recall_service.remote.keys import BLOCK_KEYS, COPY, covered, read_keys, winning
 from recall_service.remote.layout import BLOCKS
 from recall_service.remote.mirror import Mirror
+from recall_service.remote.tombstones import remote_tombstones
 from recall_service.settings import Settings
 from recall_service.store.memory import READING_ORDER, Memory
 from recall_service.store.projects import is_excluded
@@ -62,7 +63,7 @@ def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     heads = heads.filter(pc.or_(heads["replaces"], _may_leave(settings, heads)))
     heads = heads.filter(pc.invert(_among(heads["block_id"], list(held_back(settings, mirror.remote)))))
     # A `forget` that was killed has kept its tombstone and not yet removed the rows.
-    return heads.filter(pc.invert(covered(heads, read_tombstones(memory.folder))))
+    return heads.filter(pc.invert(covered(heads, {*read_tombstones(memory.folder), *remote_tombstones(mirror)})))
 
 
 def published_ids(mirror: Mirror, block_ids: Collection[str]) -> set[str]:

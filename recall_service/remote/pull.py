@@ -92,13 +92,8 @@ def _pull_once(
         return
     from recall_service.remote.fold import Fold
 
-    files, moved = remote.files(head), has_moved_model(mirror, binding)
-    report.damaged = {}
-    fold = Fold(settings, mirror, remote, head.revision, files, report)
-    fold.run(follow=not moved, progress=progress)
-    # Read from `state`, since a `reembed` that ended during the pull is a move too.
-    agreed = before.activations if moved and state.model != mirror.manifest.model else len(state.history)
-    agreed += report.model is not None
+    files, report.damaged = remote.files(head), {}
+    agreed = Fold(settings, mirror, remote, head.revision, files, report).run(binding, progress)
     listing = Listing(
         revision=head.revision, public=head.public, files=files, damaged=report.damaged, activations=agreed
     )

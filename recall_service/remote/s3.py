@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import s3fs
-from botocore import exceptions
+import s3fs  # type: ignore[import-untyped]
+from botocore import exceptions  # type: ignore[import-untyped]
 
 from recall_service.errors import Offline, RemoteError, RemoteMissing, TokenRefused
 from recall_service.remote.filesystem import Location, Result

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,10 +63,7 @@ def sharing_status(settings: Settings) -> Sharing | None:
         public=mirror.listing.public,
         pulled_ms=mirror.last_pull.succeeded_ms,
         unpublished=len(waiting),
-        withheld=[
-            Withheld(row["agent"], row["session_id"], row["seq"], flagged[row["block_id"]].detectors)
-            for row in withheld.to_pylist()
-        ],
+        withheld=[_located(row, flagged[row["block_id"]].detectors) for row in withheld.to_pylist()],
         owed_tombstones=len(owed_tombstones(mirror)),
         damaged=mirror.listing.damaged,
         fleet=[host_status(settings, memory, mirror, waiting, withheld), *others],
@@ -101,8 +99,15 @@ def host_status(
     return HostStatus(
         host=settings.host,
         written_ms=now_ms(),
-        model=model and model.name,
+        model=model.name if model else None,
         agents=agents,
         calls=read_counts(settings),
         amp_marks=before.amp_marks,
     )
+
+
+def _located(head: dict[str, Any], detectors: tuple[str, ...]) -> Withheld:
+    def shown(label: str) -> str:
+        return "(flagged)" if any(found.endswith(f" in {label}") for found in detectors) else str(head[label])
+
+    return Withheld(shown("agent"), shown("session_id"), head["seq"], detectors)

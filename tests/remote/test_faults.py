@@ -2,17 +2,22 @@
 
 import random
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from funes_assets.forget import forget
 from funes_assets.publish import merge_remote
 from funes_assets.publishing.rewrites import merge_group
 from recall_service.errors import Offline, RemoteError, RemoteMissing, TokenRefused
 from recall_service.remote.reading import staleness
 from recall_service.remote.sharing import sharing_status
 from recall_service.store.ledger import read_outcomes
+from recall_service.store.tombstones import Selector
+from tests.support.scanner_fixtures import trufflehog_only
 
 QUICK = {"FUNES_GATE_SCANNERS": "builtin"}
 
@@ -174,8 +179,6 @@ def test_a_pull_starts_again_when_a_merge_takes_its_segments_away(peer, hub, dat
 
 
 def test_a_merge_neither_uploads_nor_drops_a_row_that_is_now_flagged(peer, hub, dataset, monkeypatch):
-    from tests.support.scanner_fixtures import trufflehog_only
-
     monkeypatch.setattr("funes_assets.publish.MAX_SMALL_AFTER_UPKEEP", 1)
     lax, texts = peer("lax", **QUICK).bind(dataset), ["one", trufflehog_only()[1], "two"]
     for number, text in enumerate(texts):
@@ -209,3 +212,42 @@ def test_years_of_pushes_keep_few_files_and_rewrite_each_row_few_times():
 
     assert len(loads) <= 32 + 2 * added
     assert rewritten < 10 * added
+
+
+@pytest.mark.slow
+def test_a_push_and_a_pull_that_are_killed_anywhere_are_finished_by_the_next(peer, folder):
+    rng = random.Random(4)
+    desk, laptop = peer("desk", **QUICK).bind(folder), peer("laptop", **QUICK).bind(folder)
+    # It dies at the nth file that it renames or deletes, which is where its state changes.
+    doomed = """if True:
+        import os, sys
+        from funes_assets.forget import forget, Selector
+        from funes_assets.publish import publish
+        from recall_service.settings import load_settings
+        left = int(sys.argv[1])
+        def count(event, _):
+            global left
+            if event in ("os.rename", "os.remove") and (left := left - 1) < 0:
+                os.kill(os.getpid(), 9)
+        sys.addaudithook(count)
+        publish(load_settings()) if sys.argv[2] == "" else forget(load_settings(), Selector(session_id=sys.argv[2]))
+    """
+
+    def killed(host, session=""):
+        command = [sys.executable, "-c", doomed, str(rng.randrange(45)), session]
+        done = subprocess.run(command, env=host.host.env, capture_output=True, text=True)
+        assert done.returncode in (0, -9), done.stderr
+        return done.returncode == -9
+
+    kills, kept = 0, []
+    for number in range(8):
+        kept.append(f"kept {number}")
+        desk.write(kept[-1], session_id=f"k{number}").write("zanzibar", session_id=f"z{number}").embed()
+        kills += killed(desk) + killed(laptop) + killed(desk, f"z{number}")
+        forget(desk.settings, Selector(session_id=f"z{number}"))
+        desk.push(), laptop.push()
+
+        assert folder.texts() == desk.texts() == laptop.texts() == kept
+        assert (len(folder.rows("vectors/")), laptop.pending()) == (len(kept), 0)
+        assert not any(place.holds("zanzibar") for place in (folder, desk, laptop))
+    assert kills > 8

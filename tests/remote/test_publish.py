@@ -77,6 +77,16 @@ def test_flagged_blocks_stay_at_home_with_their_vectors(peer, hub, dataset, each
     assert all(one.detectors for one in status.withheld)
 
 
+def test_status_does_not_show_a_session_id_that_is_itself_the_secret(peer, folder):
+    desk = peer("desk").write("harmless", session_id=TOKEN).bind(folder)
+
+    desk.push()
+
+    status = sharing_status(desk.settings)
+    assert len(status.withheld) == 1
+    assert TOKEN not in str(status)
+
+
 def test_a_status_file_goes_through_the_gate_too(peer, folder):
     desk = peer("desk").write("clean").bind(folder)
     count_call(desk.settings, TOKEN)
@@ -228,7 +238,8 @@ def test_the_remote_loads_as_a_dataset(peer, folder, tmp_path):
     peer("desk").write("one", "two").embed().bind(folder).push()
     code = (
         "import sys; from datasets import load_dataset as load;"
-        "print(sorted(load(sys.argv[1], split='train')['text']), len(load(sys.argv[1], 'vectors', split='train')[0]['vector']))"
+        "blocks, vectors = load(sys.argv[1])['train'], load(sys.argv[1], 'vectors')['train'];"
+        "print(sorted(blocks['text']), len(vectors[0]['vector']))"
     )
     variables = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hf")}
 

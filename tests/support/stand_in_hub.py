@@ -59,7 +59,7 @@ class StandInHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.write_token, self.read_token = (f"hf_{secrets.token_hex(17)}" for _ in range(2))
-        self.repos, self.requests, self.commits, self.faults = {}, [], [], []
+        self.repos, self.buckets, self.requests, self.commits, self.faults = {}, {}, [], [], []
         self.lock, self.stopped = threading.RLock(), threading.Event()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -141,6 +141,8 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(401)
         if request == "POST /api/validate-yaml":
             return {}
+        if found := re.fullmatch(r"\w+ (?:/api)?/buckets/([^/]+/[^/]+)(?:/([^/]+)/?(.*))?", request):
+            return self.bucket(token, *found.groups())
         if self.command == "POST" and token != hub.write_token:
             raise Refusal(403 if token else 401)
         if request == "POST /api/repos/create":
@@ -160,6 +162,35 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(409)
         self.server.repos[name] = Repo(private=asked.get("visibility") == "private")
         return {"url": f"{self.server.url}/datasets/{name}"}
+
+    def bucket(self, token, name, action, rest):
+        """All of a bucket but uploads, which travel by Xet."""
+        buckets = self.server.buckets
+        if self.command == "POST" and not action:
+            if token != self.server.write_token or name in buckets:
+                raise Refusal(409 if token == self.server.write_token else 403)
+            buckets[name] = Repo(private=json.loads(self.body).get("visibility") == "private", history={"": {}})
+            return {"url": f"{self.server.url}/buckets/{name}"}
+        if name not in buckets:
+            raise Refusal(404, "RepoNotFound")
+        files = buckets[name].files
+        if action == "resolve":
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            return files[rest][first : last + 1]
+        if action is None:
+            return {"id": name, "private": buckets[name].private, "createdAt": NOW, "size": 0, "totalFiles": 0}
+        entries = {}
+        for path in files if action == "tree" else files.keys() & json.loads(self.body)["paths"]:
+            below = path.removeprefix(rest).removeprefix("/")
+            if not path.startswith(rest):
+                continue
+            if action == "tree" and "/" in below and self.query.get("recursive") != ["true"]:
+                folder = path.removesuffix(below) + below.partition("/")[0]
+                entries[folder] = {"type": "directory", "path": folder, "uploadedAt": NOW}
+            else:
+                stamps = {"size": len(files[path]), "xetHash": git_id(files[path]), "uploadedAt": NOW}
+                entries[path] = {"type": "file", "path": path, **stamps}
+        return list(entries.values())
 
     def on_revision(self, repo, rest):
         return {"id": self.name, "sha": repo.head, "private": repo.private}
