@@ -21,6 +21,7 @@ from recall_service.settings import Settings
 
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
 
+GROUP = "funes"
 AGENTS = dg.StaticPartitionsDefinition(READER_NAMES)
 ONE_RUN = dg.BackfillPolicy.single_run()
 EVERY_NIGHT = dg.FreshnessPolicy.time_window(fail_window=timedelta(days=3), warn_window=timedelta(hours=26))
@@ -32,7 +33,7 @@ Result = dg.MaterializeResult  # Dagster refuses the subscripted form on an asse
 
 
 @dg.asset(
-    group_name="incoming",
+    group_name=GROUP,
     kinds={"huggingface", "parquet"},
     check_specs=[dg.AssetCheckSpec("remote_was_read", asset="pulled_segments", description="The pull worked.")],
 )
@@ -49,7 +50,7 @@ def pulled_segments(context: dg.AssetExecutionContext, funes: FunesResource) -> 
 
 @dg.asset(
     deps=[pulled_segments],
-    group_name="incoming",
+    group_name=GROUP,
     check_specs=[dg.AssetCheckSpec("all_exported", asset="amp_threads", description="Every changed thread came.")],
 )
 def amp_threads(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
@@ -65,7 +66,7 @@ def amp_threads(context: dg.AssetExecutionContext, funes: FunesResource) -> Resu
     return Result(metadata=counts, check_results=[_warning("all_exported", funes.failure(context))])
 
 
-@dg.asset(deps=[amp_threads], partitions_def=AGENTS, backfill_policy=ONE_RUN, group_name="memory", kinds={"lance"})
+@dg.asset(deps=[amp_threads], partitions_def=AGENTS, backfill_policy=ONE_RUN, group_name=GROUP, kinds={"lance"})
 def chunks(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     """One row for each passage of a session, redacted, and searchable by words as soon as it is written."""
     with funes.step(context) as progress:
@@ -78,7 +79,7 @@ def chunks(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     return Result(metadata=funes.keep(context, report).counts() | totals, data_version=dg.DataVersion(census.digest))
 
 
-@dg.asset(deps=[chunks], partitions_def=AGENTS, backfill_policy=ONE_RUN, group_name="memory", kinds={"lance", "onnx"})
+@dg.asset(deps=[chunks], partitions_def=AGENTS, backfill_policy=ONE_RUN, group_name=GROUP, kinds={"lance", "onnx"})
 def vectors(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     """One row for each window of a chunk, under one model. Materialize it to move to the model in the settings."""
     counts: dict[str, Any] = {"embedded": 0}
@@ -97,7 +98,7 @@ def vectors(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     return Result(metadata=counts | totals, tags=_made_with(funes.settings))
 
 
-@dg.asset(deps=[chunks, vectors], freshness_policy=EVERY_NIGHT, group_name="memory", kinds={"lance"})
+@dg.asset(deps=[chunks, vectors], freshness_policy=EVERY_NIGHT, group_name=GROUP, kinds={"lance"})
 def search_indexes(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     """The vector index, and the small pieces of tables and indexes merged so that recall stays quick."""
     with funes.step(context):
@@ -108,7 +109,7 @@ def search_indexes(context: dg.AssetExecutionContext, funes: FunesResource) -> R
 
 @dg.asset(
     deps=[chunks, vectors],
-    group_name="outgoing",
+    group_name=GROUP,
     retry_policy=UPLOAD_RETRIES,
     check_specs=[
         dg.AssetCheckSpec("scanners_ran", asset="gated_segments", blocking=True, description="Each read everything."),
@@ -132,12 +133,12 @@ def gated_segments(context: dg.AssetExecutionContext, funes: FunesResource) -> R
 @dg.asset(
     deps=[gated_segments],
     freshness_policy=EVERY_NIGHT,
-    group_name="outgoing",
+    group_name=GROUP,
     kinds={"huggingface", "parquet"},
     retry_policy=UPLOAD_RETRIES,
 )
 def published_memory(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
-    """This host's clean blocks and their vectors, on the bound remote. It scans what it uploads, even when run alone."""
+    """This host's clean blocks and their vectors, on the bound remote. It scans what it uploads, even run alone."""
     from funes_assets.publish import publish
 
     with funes.step(context) as progress:

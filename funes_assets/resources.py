@@ -33,6 +33,7 @@ class Caller:
     """Stands in for the run's partitions, which can only be a range. Empty means all."""
     patient: bool = True
     """Whether to wait and try again when the remote does not answer. A person at a terminal would rather be told."""
+    interrupted: bool = False
     reports: dict[str, Any] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
     """By asset, as they were raised. Dagster is given only what `describe` makes of them."""
@@ -63,7 +64,7 @@ class Funes:
             with self.step(context) as progress:
                 yield progress
         except dg.Failure:
-            if not isinstance(self.caller.errors[_name(context)], tolerating):
+            if self.caller.interrupted or not isinstance(self.caller.errors[_name(context)], tolerating):
                 raise
 
     def failure(self, context: dg.AssetExecutionContext) -> str | None:
@@ -79,9 +80,13 @@ class Funes:
     def guarded(self, name: str) -> Iterator[None]:
         self.caller.errors.pop(name, None)  # An earlier attempt's.
         try:
+            if self.caller.interrupted:
+                raise KeyboardInterrupt
             yield
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-            raise
+            # Left to itself, Dagster would retry the step and go on with those beside it.
+            self.caller.interrupted = True
+            raise dg.Failure("Stopped. What was finished is kept.", allow_retries=False) from None
         except BaseException as error:  # noqa: BLE001 - A Rust panic is no Exception, and may quote its input.
             self.caller.errors[name] = error
             may_pass = self.caller.patient and type(error) in (Offline, RemoteError)

@@ -30,6 +30,8 @@ def run_job(settings: Settings, name: str, caller: Caller, tags: Mapping[str, st
             result = job.execute_in_process(QUIET, instance, raise_on_error=False, tags=tags)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
+    if caller.interrupted:
+        raise KeyboardInterrupt
     if not result.success and not caller.errors:
         raise FunesError(f"The run {result.run_id} failed. `funes ui` shows where.")
     return result.run_id

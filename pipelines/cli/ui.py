@@ -1,6 +1,7 @@
 """`funes ui`."""
 
 import os
+import signal
 import socket
 import sys
 
@@ -12,6 +13,8 @@ from recall_service.settings import load_settings
 
 # The UI has no login, and can launch runs.
 LOOPBACK = "127.0.0.1"
+# It recommends `dg`, a separate package that adds nothing here.
+NO_DG_ADVICE = "ignore:Function `dev_command` is superseded"
 
 
 @click.command()
@@ -36,11 +39,13 @@ def ui(port: int) -> None:
         close_dead_runs(instance)
         folder = instance.root_directory
     remark(f"Starting Dagster at http://{LOOPBACK}:{port}. Ctrl-C stops it.")
-    options = ["--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--working-directory", folder]
+    options = ["--host", LOOPBACK, "--port", str(port), "--log-level", "warning"]
     # `dagster dev` runs the webserver and the daemon on one code server, and stops all three on a signal.
-    command = [sys.executable, "-m", "dagster", "dev", "--module-name", "pipelines.definitions", *options]
-    # The safe path keeps a `pipelines` folder in the current directory from standing in for ours.
-    variables = {"DAGSTER_HOME": folder, "FUNES_HOME": str(settings.home), "PYTHONSAFEPATH": "1"}
+    command = [sys.executable, "-W", NO_DG_ADVICE, "-m", "dagster", "dev", "-m", "pipelines.definitions", *options]
+    os.chdir(folder)  # Dagster would load a project's `.env`, or its `pipelines` package, from the current one.
+    variables = {"DAGSTER_HOME": folder, "FUNES_HOME": str(settings.home)}
+    # A shell starts a background job with Ctrl-C ignored, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, command, os.environ | variables)
 
 

@@ -1,0 +1,94 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.parse
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from signal import SIGKILL
+
+import pytest
+
+from funes_assets.census import take_census
+from pipelines.instance import open_instance
+from tests.support.runs import runs, texts
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def wait_for(condition, what, patience_s=240):
+    deadline = time.monotonic() + patience_s
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.5)
+
+
+def ask(url, query):
+    request = urllib.request.Request(f"{url}/graphql?query={urllib.parse.quote(query)}")
+    with suppress(OSError):
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read().decode()
+    return ""
+
+
+@contextmanager
+def serving(start):
+    """Start a UI on a free port, and on leaving require that SIGTERM alone stops every one of its processes."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    # Each of its processes inherits the pipe, so its end shows that all are gone.
+    process = start(str(port), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True)
+    with ThreadPoolExecutor(1) as reader:
+        output = reader.submit(process.communicate)
+        try:
+            url = f"http://127.0.0.1:{port}"
+            wait_for(lambda: output.done() or "published_memory" in ask(url, "{assetNodes{assetKey{path}}}"), "the UI")
+            assert not output.done(), output.result()
+            yield url
+            process.terminate()
+            assert b"Traceback" not in output.result(timeout=120)[1] and process.returncode == 0
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, SIGKILL)
+
+
+def test_a_port_in_use_gets_one_message(host):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = host.attempt("ui", "--port", taken.getsockname()[1])
+
+    assert done.returncode == 1 and "--port" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_a_backfill_launched_in_the_browser_fills_the_vectors(host, page):
+    host.write_session("one", "two")
+    run_id = host.json("index", "--no-embed")["run_id"]
+
+    with serving(lambda port, **options: host.start("ui", "--port", port, **options)) as url:
+        page.set_default_timeout(120_000)
+        page.goto(f"{url}/runs/{run_id}")
+        page.get_by_text("RUN_SUCCESS").wait_for()
+        page.goto(f"{url}/assets/vectors")
+        page.get_by_role("button", name="Materialize").first.click()
+        page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
+        page.get_by_role("button", name="Launch backfill").click()
+        wait_for(lambda: ("__ASSET_JOB", "SUCCESS") in runs(host.settings), "the backfill")
+        assert take_census(host.settings).vectors == 2
+        with open_instance(host.settings) as instance:
+            assert len(instance.get_backfills()) == 1
+
+        host.write_session("seen by the sensor")
+        wait_for(lambda: ("index", "SUCCESS") in runs(host.settings), "the sensor's run")
+        assert "seen by the sensor" in texts(host.settings)
+
+
+@pytest.mark.slow
+def test_plain_dagster_dev_works_in_the_checkout_with_our_privacy_settings(host):
+    def start(port, **options):
+        command = [sys.executable, "-m", "dagster", "dev", "--port", port]
+        return subprocess.Popen(command, cwd=CHECKOUT, env=host.env | {"DAGSTER_DISABLE_TELEMETRY": "1"}, **options)
+
+    with serving(start) as url:
+        assert r"telemetry:\n  enabled: false" in ask(url, "{instance{info}}")
