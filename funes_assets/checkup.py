@@ -11,7 +11,7 @@ from funes_assets.backlog import find_backlog, is_just_written
 from recall_service.agents.checkup import Check, check_agents
 from recall_service.agents.install import usual_roles
 from recall_service.agents.markers import marker_files
-from recall_service.errors import FunesError, Offline, RemoteMissing, TokenRefused
+from recall_service.errors import FunesError, Offline, RemoteError, RemoteMissing, TokenRefused
 from recall_service.remote.binding import Binding, read_binding
 from recall_service.search.replies import counted
 from recall_service.search.service import open_memory
@@ -79,7 +79,10 @@ def _token(settings: Settings, binding: Binding) -> Check:
 
     if binding.read_only:
         return Check("token", "ok", "The remote can be read.")
-    account = call_hub(settings, binding.remote, hub_api(settings).whoami) if get_token() else None
+    try:
+        account = call_hub(settings, binding.remote, hub_api(settings).whoami) if get_token() else None
+    except RemoteError:  # Not every endpoint says whose a token is.
+        return Check("token", "ok", "It can read the remote. The next push shows whether it can write.")
     if account is None or account.get("auth", {}).get("accessToken", {}).get("role") == "read":
         return Check("token", "fault", "Pushing needs a token that can write.", "hf auth login")
     return Check("token", "ok", f"Logged in as {account.get('name')}.")

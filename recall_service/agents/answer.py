@@ -1,6 +1,5 @@
 """`ask`: recall, then have an agent answer from those passages alone."""
 
-import shlex
 from collections.abc import Sequence
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from recall_service.agents.headless import check_headless, run_headless
 from recall_service.quoting import JSON_MARK, quote
 from recall_service.search.recall import Recaller
+from recall_service.search.replies import get_call, one_line
 from recall_service.search.request import Hit, RecallRequest
 from recall_service.settings import Settings
 
@@ -53,10 +53,9 @@ def render_answer(found: Answer, memory: str | None = None) -> str:
     """Marked as quoted: it is made of history, and an agent may be the one that runs `ask`."""
     if found.answer is None:
         return UNSUPPORTED
-    other = ["--memory", memory] if memory else []
     sources = (
-        f"[{source.number}] {source.ts[:10]} {source.agent} {source.project}  → "
-        + shlex.join(["funes", "get", source.session_id, "--from", str(source.seq), "--to", str(source.seq), *other])
+        f"[{source.number}] {source.ts[:10]} {one_line(f'{source.agent} {source.project}')}  "
+        + get_call(source.session_id, source.seq, source.seq).line(memory)
         for source in found.sources
     )
     return quote("\n".join([found.answer, "", "Sources", *sources]))

@@ -13,7 +13,7 @@ from recall_service.agents.formats import Keys
 from recall_service.agents.install import faulty_parts
 from recall_service.agents.integrations import parts_for
 from recall_service.agents.launch import SERVER, Launch
-from recall_service.agents.parts import Hook, Part, Server
+from recall_service.agents.parts import Hook, Server
 from recall_service.agents.records import read_installation
 from recall_service.errors import BadInput
 from recall_service.settings import Settings
@@ -68,20 +68,24 @@ def _check_role(settings: Settings, agent: str, program: Path, role: str) -> Che
         file, keys, off = _HOOK_SWITCHES[agent]
         if _config(path := config_dir(agent) / file).get(keys) is off:
             return Check(name, "fault", "All hooks are switched off.", f"Delete {'.'.join(map(str, keys))} in {path}")
-    if role == "hooks" and (approve := _approval_needed(agent, parts)):
+    if role == "hooks" and (approve := _approval_needed(agent, [p for p in parts if isinstance(p, Hook)])):
         return Check(name, "warning", "In place, but not approved yet, so no turn is indexed.", approve)
     return Check(name, "ok", str(parts[0].file))
 
 
-def _approval_needed(agent: str, hooks: list[Part]) -> str | None:
+def _approval_needed(agent: str, hooks: list[Hook]) -> str | None:
     folder = config_dir(agent)
     if agent == "codex":
         trusted = _config(folder / "config.toml").get(("hooks", "state"), dict) or {}
-        return None if any("hooks.json:stop:" in key for key in trusted) else "Start codex and enter /hooks"
+        # Its approvals are keyed by the file, the event, the group's position and the hook's.
+        turn = next(hook for hook in hooks if hook.event == "turn")
+        place = turn.places(_config(turn.file))[0]
+        approved = any(key.endswith(f"hooks.json:stop:{place[2]}:{place[-1]}") for key in trusted)
+        return None if approved else "Start codex and enter /hooks"
     if agent == "hermes" and not _config(folder / "config.yaml").get(("hooks_auto_accept",)):
         approvals = _config(folder / "shell-hooks-allowlist.json").get(("approvals",), list) or []
-        approved = [approval.get("command") for approval in approvals if isinstance(approval, dict)]
-        if any(isinstance(hook, Hook) and hook.item["command"] not in approved for hook in hooks):
+        commands = [approval.get("command") for approval in approvals if isinstance(approval, dict)]
+        if any(hook.item["command"] not in commands for hook in hooks):
             return "Start hermes in a terminal and accept the hooks"
     return None
 

@@ -18,7 +18,6 @@ from recall_service.quoting import ASK_MARK
 TIMEOUT_S = 300
 QUIET_HOOKS = "FUNES_HOOK_OFF"
 UNSAFE = {
-    "omp": "it has no switch that turns its MCP servers off",
     "hermes": "its one-shot mode approves every tool call, and no mode is documented to have no tools",
     "amp": "no setting is documented to turn all tools off, and every thread is saved on its server",
 }
@@ -51,7 +50,7 @@ def run_headless(agent: str, prompt: str, timeout_s: float = TIMEOUT_S) -> str:
     check_headless(agent)
     if not (program := shutil.which(agent)):
         raise AgentFailed(f"`{agent}` is not on the PATH. Install it, or use one of {', '.join(HEADLESS_AGENTS)}.")
-    if agent in ("claude", "gemini"):
+    if agent in ("claude", "omp", "gemini"):
         prompt = prompt.replace("@", "＠")  # They read the file that `@path` names, with no tool involved.
     with tempfile.TemporaryDirectory(prefix="funes-ask-") as scratch:
         (folder := Path(scratch) / "empty").mkdir()
@@ -112,13 +111,17 @@ def _pi(scratch: Path) -> Run:
     return ["-p", "--no-session", "--no-tools", "--no-extensions", "--no-skills", "--no-context-files"], {}
 
 
+def _omp(scratch: Path) -> Run:
+    """A release too old to leave its MCP servers out does not know `--only-mcp`, and so does not start."""
+    left_out = ("session", "tools", "extensions", "skills", "rules", "lsp", "title")
+    return ["-p", "--only-mcp=none", *(f"--no-{name}" for name in left_out)], {}
+
+
 def _opencode(scratch: Path) -> Run:
     """An agent's own rules outrank the global ones, so the run gets an agent that is denied everything."""
     config = {"agent": {"funes-ask": {"mode": "primary", "permission": {"*": "deny"}}}, "share": "disabled"}
-    return ["run", "--pure", "--agent", "funes-ask", "--title", "funes ask"], {
-        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
-        "OPENCODE_DB": ":memory:",
-    }
+    args = ["run", "--pure", "--agent", "funes-ask", "--title", "funes ask"]
+    return args, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
 def _gemini(scratch: Path) -> Run:
@@ -132,6 +135,7 @@ _RUNS: dict[str, Callable[[Path], Run]] = {
     "claude": _claude,
     "codex": _codex,
     "pi": _pi,
+    "omp": _omp,
     "opencode": _opencode,
     "gemini": _gemini,
 }

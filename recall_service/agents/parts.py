@@ -65,7 +65,7 @@ class Hook:
     def put(self, text: str) -> str:
         config = Config(self.file, text)
         wanted = self.item.get("hooks", [self.item])[0]["command"]
-        if [config.get((*keys, "command")) for keys in self._places(config)] == [wanted]:
+        if [config.get((*keys, "command")) for keys in self.places(config)] == [wanted]:
             return text
         config = Config(self.file, self.take(text, before=text))
         config.append(("hooks", self.agent_event), self.item)
@@ -73,12 +73,12 @@ class Hook:
 
     def take(self, text: str, before: str) -> str:
         config = Config(self.file, text)
-        for keys in reversed(self._places(config)):
+        for keys in reversed(self.places(config)):
             alone_in_group = keys[-2] == "hooks" and len(config.get(keys[:-1])) == 1
             _delete(config, keys[:-2] if alone_in_group else keys, before)
         return config.text
 
-    def _places(self, config: Config) -> list[Keys]:
+    def places(self, config: Config) -> list[Keys]:
         places: list[Keys] = []
         for number in range(len(config.get(("hooks", self.agent_event), list) or [])):
             item = ("hooks", self.agent_event, number)

@@ -18,8 +18,8 @@ def ask(
 ) -> None:
     """Have an agent answer a question from the memory, citing sessions.
 
-    AGENT is claude, codex, pi, opencode or gemini. It runs once with its tools off, on your own account, and the
-    recalled passages go to its model. When recall finds nothing good, no agent is started.
+    AGENT is claude, codex, pi, omp, opencode or gemini. It runs once with its tools off, on your own account, and
+    the recalled passages go to its model. When recall finds nothing good, no agent is started.
 
     \b
     Example:

@@ -35,7 +35,7 @@ def test_the_agent_gets_the_passages_and_the_answer_names_their_sessions(host, s
     assert run["prompt"].startswith(f"{ASK_MARK}\n") and REASON in run["prompt"] and session in run["prompt"]
     assert run["prompt"].count(CLOSE) == 1 and "@" not in run["prompt"]
     assert run["args"][run["args"].index("--tools") + 1] == "" and run["folder"] == []
-    assert "It was too slow [1]." in printed and f"funes get {session}" in printed
+    assert "It was too slow [1]." in printed and f"→ get {session}" in printed
 
 
 def test_weak_recall_starts_no_agent(settings, session, stand_in_agent):

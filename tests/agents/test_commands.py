@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from recall_service.remote.pull import pull
 from recall_service.store.ledger import record_outcome
 from recall_service.usage import count_call, read_counts
 from recall_service.usage_report import NEVER_RECALLS, NOT_BOUND, render_usage, usage_report
+from tests.support import stand_in_hub
 from tests.support.host import FUNES
 
 USUAL = ("server", "skill", "hooks")
@@ -165,6 +167,24 @@ def test_doctor_fails_when_an_agent_has_changed_its_format(host, settings):
     assert done.returncode == 1 and re.search(r"fault +claude format .*new\.jsonl", done.stdout)
 
 
+def test_doctor_tells_a_working_token_from_a_refused_or_read_only_one(hub, host, monkeypatch):
+    route = stand_in_hub.Handler.route
+
+    def with_whoami(handler, request):
+        role = "read" if hub.read_token in handler.headers.get("Authorization", "") else "write"
+        account = {"name": "acme", "auth": {"accessToken": {"role": role}}}
+        return account if "whoami" in request else route(handler, request)
+
+    monkeypatch.setattr(stand_in_hub.Handler, "route", with_whoami)
+    bind(host.settings, "acme/memory")
+    assert "token" not in troubles(host.settings)
+
+    for token, reason in ((hub.read_token, "can write"), (f"hf_{os.urandom(17).hex()}", "refused")):
+        monkeypatch.setenv("HF_TOKEN", token)
+        check = troubles(host.settings)["token"]
+        assert reason in check.detail and (check.state, check.fix) == ("fault", "hf auth login")
+
+
 def test_doctor_says_when_the_model_cannot_be_had(host, tmp_path):
     (tmp_path / "no-model").mkdir()
     host.variables["FUNES_EMBEDDING_MODEL"] = str(tmp_path / "no-model")
@@ -199,8 +219,6 @@ def test_usage_covers_the_fleet_and_flags_an_agent_that_never_recalls(host, sett
 
 
 def test_calls_from_many_threads_are_all_counted(settings):
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: count_call(settings, "codex"), range(40)))
 

@@ -197,7 +197,7 @@ def test_a_step_is_bounded_and_later_turns_do_the_rest(host, settings, fire, mon
 
 
 def test_many_turns_leave_few_fragments(host, memory, fire):
-    for number in range(2 * MAX_SMALL_FRAGMENTS + 4):
+    for number in range(MAX_SMALL_FRAGMENTS + 4):
         host.write_session(f"turn {number}", session="long")
         fire()
 

@@ -141,6 +141,21 @@ def test_a_moved_install_replaces_its_hooks_and_keeps_what_the_person_added(sett
     assert programs == ["say", str(moved)]
 
 
+def test_remove_works_after_hermes_has_rewritten_its_config(settings, home):
+    furnish(home, LIVED_IN["hermes"])
+    file = server_file(home, "hermes")
+    before = load(file)
+    set_up(settings, "hermes", PROGRAM, EVERYTHING)
+    folding = YAML(typ="safe", pure=True)
+    folding.default_flow_style, folding.width = False, 40
+    folding.dump(load(file), file)
+
+    assert faulty_parts(settings, "hermes", PROGRAM, EVERYTHING) == []
+    set_up(settings, "hermes", PROGRAM, ())
+
+    assert load(file) == before
+
+
 def test_a_permission_that_the_person_had_stays_theirs(settings, home):
     furnish(home, {".claude/settings.json": '{"permissions": {"allow": ["mcp__funes__get"]}}'})
     file = home / ".claude/settings.json"

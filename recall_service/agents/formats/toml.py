@@ -20,7 +20,7 @@ def insert(text: str, parent: Keys, key: str | None, value: Any) -> str:
         return text[:top] + tomlkit.dumps({str(key): value}) + text[top:]
     document = tomlkit.parse(text)
     if isinstance(table := _find(document, parent), InlineTable):
-        table[key] = value
+        table[str(key)] = value
         return tomlkit.dumps(document)
     section = reduce(lambda inner, name: {name: inner}, reversed((*parent, key)), value)
     return (text.removesuffix("\n") + "\n\n" if text else "") + tomlkit.dumps(section)
