@@ -49,7 +49,7 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
 
 
 def _passages(path: Path) -> Iterator[tuple[str, str]]:
-    sample = head(path).decode(errors="replace").replace("\r", "").split("\n")
+    sample = head(path).decode(errors="replace").splitlines()
     broken = {mark for mark in _MARKS for line in sample if line.startswith(mark) and line.endswith(_BREAK)}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = (line.removesuffix("\n") for line in iter(lambda: file.readline(MAX_LINE_BYTES), ""))

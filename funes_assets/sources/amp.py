@@ -43,21 +43,22 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
     session.parent_session_id = as_text(thread.get("mainThreadID"))
     session.started = parse_time(thread.get("created"))
     revision = thread["v"] if isinstance(thread.get("v"), int) and 0 <= thread["v"] < 1 << 62 else 0
-    latest = None
+    latest = prompted = None
 
     def turn(numbered: tuple[int, Json]) -> Turn | None:
-        nonlocal latest
+        nonlocal latest, prompted
         position, message = numbered
         times = (dig(message, "meta", "sentAt"), dig(message, "usage", "timestamp"), message.get("createdAt"))
         latest = next(filter(None, map(parse_time, times)), latest)
+        prompted = (parse_time(times[0]) or parse_time(times[2]) or prompted) if message["role"] == "user" else prompted
         if message["role"] not in ("user", "assistant", "info"):
             note_unknown(reading, message["role"])
             return None
         if dig(message, "state", "type") == "streaming":
             return None
-        # An edit cuts the thread, and what follows may reuse ids. It cannot reuse times.
+        # An edit cuts the thread, and what follows may reuse ids. It cannot reuse the prompt's time.
         own_id = message.get("protocolMessageID") or message.get("messageId", position)
-        turn_id = f"{session.session_id}:{own_id}:{latest.timestamp() if latest else ''}"
+        turn_id = f"{session.session_id}:{own_id}:{prompted.timestamp() if prompted else ''}"
         blocks = [block for part in make.parts_of(message["content"]) for block in _blocks(part, message["role"])]
         return session.turn(
             turn_id, latest, "assistant" if message["role"] == "assistant" else "user", blocks, revision

@@ -13,6 +13,7 @@ _MEDIA_TYPES = frozenset(
     {"image", "document", "audio", "video", "input_image", "input_audio", "input_file", "image_url", "base64"}
     | {"encrypted_content", "redacted_thinking", "tool_reference"}
 )
+_PAYLOAD_KEYS = frozenset({"source", "data", "image_url", "input_audio", "file_data", "encrypted_content", "tool_name"})
 
 
 def gap() -> Block:
@@ -77,7 +78,7 @@ def _is_nested(value: object) -> bool:
 def _is_media(part: Json) -> bool:
     if "inlineData" in part or "fileData" in part or ("mimeType" in part and ("data" in part or "blob" in part)):
         return True
-    return as_text(part.get("type")) in _MEDIA_TYPES and not part.keys() & {"path", "query", "content", "text", "name"}
+    return as_text(part.get("type")) in _MEDIA_TYPES and not _PAYLOAD_KEYS.isdisjoint(part)
 
 
 def parts_of(content: object) -> list[Json]:
@@ -159,7 +160,7 @@ def unwrapper(*tags: str) -> Callable[[str], str]:
         while found := opening.match(text, start):
             closing = f"</{found[1]}>"
             if (end := text.find(closing, found.end())) < 0:
-                return ""
+                break
             start = end + len(closing)
         return text[start:].lstrip() if start else text
 

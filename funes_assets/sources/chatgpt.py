@@ -30,6 +30,8 @@ def turns(conversation: Json, path: Path, reading: Reading) -> Iterator[Turn]:
             return None
         role = message["author"]["role"]
         if role not in ("user", "assistant", "tool"):
+            if role != "system":
+                note_unknown(reading, role)
             return None
         return session.turn(f"{name}:{node_id}", message.get("create_time"), role, [_block(message, role, reading)])
 

@@ -7,7 +7,7 @@ from funes_assets.sources import blocks as make
 from funes_assets.sources.chat_export import export_reader
 from funes_assets.sources.fields import Json, as_objects, as_text
 from funes_assets.sources.model import Block, Reading, Turn
-from funes_assets.sources.session import Session, counted, each_turn
+from funes_assets.sources.session import Session, counted, each_turn, note_unknown
 from funes_assets.sources.times import parse_time
 
 
@@ -17,6 +17,9 @@ def turns(conversation: Json, path: Path, reading: Reading) -> Iterator[Turn]:
 
     def turn(numbered: tuple[int, Json]) -> Turn | None:
         position, message = numbered
+        if message["sender"] not in ("human", "user", "assistant"):
+            note_unknown(reading, message["sender"])
+            return None
         blocks = [_block(part) for part in make.parts_of(message.get("content"))]
         if not any(block.text for block in blocks):
             blocks = [Block("text", as_text(message.get("text")))]

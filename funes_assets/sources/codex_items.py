@@ -28,6 +28,7 @@ _without_wrappers = make.unwrapper(
     "codex_internal_context",
     "user_instructions",
 )
+_TIME_TAKEN = re.compile(r"\AWall time: [\d.]+ seconds\nOutput:\n?")
 _IMAGE_LABEL = re.compile(r"<image( [^<>]*)?>|</image>")
 
 
@@ -42,7 +43,8 @@ def item_blocks(item: Json) -> list[Block]:
             summary, whole = make.content_text(item.get("summary")), make.content_text(item.get("content"))
             return [Block("thinking", summary), Block("thinking", "" if whole == summary else whole)]
         case "function_call" | "tool_search_call":
-            return [make.tool_call(item.get("name", "tool_search"), item["arguments"], call_id)]
+            name = "__".join(filter(None, (as_text(item.get("namespace")).rstrip("_"), as_text(item.get("name")))))
+            return [make.tool_call(name or "tool_search", item["arguments"], call_id)]
         case "custom_tool_call":
             return [make.tool_call(item.get("name"), item["input"], call_id)]
         case "web_search_call" | "local_shell_call" if item.get("action"):
@@ -69,6 +71,8 @@ def _action(action: Json) -> Json:
 
 def _output(output: object) -> object:
     """Some tools wrap their output in JSON, along with the exit code and the time taken."""
+    if isinstance(output, list):
+        output = make.content_text(output)
     if as_text(output).startswith('{"output":') and isinstance(dig(wrapped := unpacked(output), "metadata"), dict):
         return wrapped["output"]
-    return output
+    return _TIME_TAKEN.sub("", output) if isinstance(output, str) else output

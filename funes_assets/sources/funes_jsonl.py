@@ -17,7 +17,6 @@ from funes_assets.sources.times import parse_time
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 # Below any revision of an agent's own, so that an export never replaces what was read from the transcript.
 _FIRST_REVISION = -(1 << 48)
-_NUMBERED_FAULTS = 20
 _FAULTY_FIELD = re.compile(r"^Object missing required field `(\w+)`|at `\$[^`]*?(\w+)(?:\[\d+\])?`$")
 
 
@@ -63,10 +62,10 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
         except ValueError as error:
             # The library's message may quote a value. Only the field's name is passed on.
             found = _FAULTY_FIELD.search(str(error))
-            _refuse(reading, lines, f"`{found[1] or found[2]}` is missing or invalid" if found else "invalid turn")
+            lines.lose(f"`{found[1] or found[2]}` is missing or invalid" if found else "invalid turn")
             continue
         if not (ts := parse_time(line.ts)):
-            _refuse(reading, lines, "`ts` is not a time like 2026-10-19T09:00:00Z")
+            lines.lose("`ts` is not a time like 2026-10-19T09:00:00Z")
             continue
         for name in record.keys() - _Line.__struct_fields__:
             note_unknown(reading, name)
@@ -92,11 +91,6 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
 
 def _utf8(text: str) -> str:
     return text.encode(errors="replace").decode()
-
-
-def _refuse(reading: Reading, lines: Lines, reason: str) -> None:
-    numbered = len(reading.skipped) < _NUMBERED_FAULTS
-    reading.skipped[f"line {lines.position}: {reason}" if numbered else reason] += 1
 
 
 READER = Reader(

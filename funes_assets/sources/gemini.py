@@ -96,17 +96,17 @@ class _Log:
 
     def turn(self, entry: tuple[str, int, Json]) -> Turn | None:
         key, number, message = entry
-        if (kind := message["type"]) not in ("user", "gemini"):
+        if (kind := message["type"]) not in ("user", "gemini", "model"):
             if kind not in BOOKKEEPING:
                 note_unknown(self.reading, kind)
             return None
         blocks = self._prompt(message) if kind == "user" else _reply(message)
-        marks = [digest(kind, block.block_type, block.tool_use_id or block.text.strip()) for block in blocks]
+        marks = [digest(kind == "user", block.block_type, block.tool_use_id or block.text.strip()) for block in blocks]
         if key in self.from_snapshot:
             blocks = self._new_only(blocks, marks)
         self.said.update(mark for mark, block in zip(marks, blocks, strict=True) if block.text)
         if kind == "user":
-            self.said.add(digest(kind, "text", _prompt_text(message.get("content")).strip()))
+            self.said.add(digest(True, "text", _prompt_text(message.get("content")).strip()))
         self.session.state["seq"] = self.seq[key]
         revision = number + 1 if self.session.path.suffix == ".jsonl" else 0  # The log goes on from the older file.
         role = "user" if kind == "user" else "assistant"

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
@@ -50,8 +51,8 @@ def _session(source: Source, reading: Reading) -> Iterator[Turn]:
         own = list(_outline(database, source.part))
         copied = copies(earlier + own)
         # Rows that once had no uid keep the ids they were stored under, should an upgrade give them one.
-        last_unnamed = max([reading.cursor.get("unnamed", 0), *(row.id for row in own if not row.uid)])
-        keys = {row.id: row.uid if row.id > last_unnamed else row.key for row in own if row.id not in copied}
+        last_unnamed = max([reading.cursor.get("unnamed", 0), *(row.id for row in takewhile(lambda r: not r.uid, own))])
+        keys = {row.id: (row.id > last_unnamed and row.uid) or row.key for row in own if row.id not in copied}
 
         def turn(row: Json) -> Turn | None:
             if row["role"] not in ROLES:
@@ -97,8 +98,9 @@ def _outline(database: sqlite3.Connection, session_id: str) -> Iterator[Row]:
         except MALFORMED:
             continue  # Counted when its turn is built.
         is_bare_summary = is_summary and not text and not calls
-        key = f"{row.get('timestamp')}:{said[:8]}"
-        yield Row(row["id"], as_text(row.get("message_uid")), key, "" if is_bare_summary else said, is_summary)
+        time, uid = str(row.get("timestamp")), as_text(row.get("message_uid"))
+        key = f"{time}:{digest(said, row['content'], row.get('tool_calls'))[:8]}"
+        yield Row(row["id"], uid, time, key, "" if is_bare_summary else said, is_summary)
 
 
 def _message(row: Json) -> tuple[Json, bool]:

@@ -14,10 +14,11 @@ _LONGEST_RUN = 1000
 class Row(NamedTuple):
     id: int
     uid: str
+    time: str
     key: str
     """Its time and what it says: the identity of a row that has no uid."""
     said: str
-    """Equal for a row and its copy. Empty for a summary with nothing merged into it."""
+    """Equal for a row and its copy, even a stub. Empty for a summary with nothing merged into it."""
     is_summary: bool
 
 
@@ -35,10 +36,14 @@ def copies(rows: Sequence[Row]) -> set[int]:
     copied: set[int] = set()
     uids: set[str] = set()
     keys: dict[str, Row] = {}
+    compacted: dict[tuple[str, str], Row] = {}
     for row in rows:
-        first = keys.setdefault(row.key, row)
-        if row.uid in uids or (first is not row and not (row.uid and first.uid)):
+        if row.is_summary:
+            compacted = {(earlier.time, earlier.said): earlier for earlier in keys.values()}
+        first = keys.get(row.key) or compacted.get((row.time, row.said))
+        if row.uid in uids or (first and not (row.uid and first.uid)):
             copied.add(row.id)
+        keys.setdefault(row.key, row)
         if row.uid:
             uids.add(row.uid)
     for index, row in enumerate(rows):

@@ -19,6 +19,7 @@ MAX_LINE_BYTES = 128 << 20
 HEAD_RECORDS = 50
 _PADDING = b"\0 \t\r\n"
 _STEP_BYTES = 1 << 20
+_NUMBERED_FAULTS = 20
 # Bytes that failed attempts may cover in one damaged line. It keeps the search for records linear.
 _SALVAGE_BUDGET = 1 << 29
 _HEAD_BYTES = 32 << 20
@@ -59,6 +60,11 @@ class Lines:
     def position(self) -> str:
         """The current record's line number, with its place in the line where records share one."""
         return f"{self._line}.{self._place}" if self._place else str(self._line)
+
+    def lose(self, reason: str) -> None:
+        """Count the current line as lost. In a file that a person can mend, the first few are given by number."""
+        numbered = not self._growing and len(self._reading.skipped) < _NUMBERED_FAULTS
+        self._reading.skipped[f"line {self._line}: {reason}" if numbered else reason] += 1
 
     def pin(self, name: str) -> None:
         self._pins[name] = self._here
@@ -103,7 +109,7 @@ class Lines:
         if not complete and self._growing and (loss or not records):
             return None
         if loss:
-            self._reading.skipped[loss] += 1
+            self.lose(loss)
         return records
 
     def _pass(self, data: bytes) -> None:
@@ -113,7 +119,7 @@ class Lines:
             self._line, self._place = self._line + 1, 0
 
     def _skip_long_line(self, piece: bytes, stream: IO[bytes]) -> None:
-        self._reading.skipped[f"line over {MAX_LINE_BYTES >> 20} MiB"] += 1
+        self.lose(f"line over {MAX_LINE_BYTES >> 20} MiB")
         self._pass(piece)
         while not piece.endswith(b"\n") and (piece := stream.readline(_STEP_BYTES)):
             self._pass(piece)

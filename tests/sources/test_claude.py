@@ -179,3 +179,11 @@ def test_a_subagent_is_a_session_linked_to_its_parent(case, settings):
 
     launcher = "444dbaaf-e857-4854-a93d-eaddc52e6985"
     assert parents == {launcher: None, "agent-a844e91848c0a5e4d": launcher, "agent-ac7b40aa3861bd5cd": launcher}
+
+
+def test_a_calls_arguments_are_spelled_out_unescaped_less_any_media(path):
+    picture = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
+    arguments = {"type": "image", "edits": [{"old": 'a "b"\nc', "all": True}, picture], "tags": ["x", 2], "unset": None}
+    write(path, record("assistant", [{"type": "tool_use", "id": "t", "name": "Draw", "input": arguments}]))
+
+    assert said() == ['type: image\nedits:\n  old: a "b"\nc\n  all: true\ntags: x 2']

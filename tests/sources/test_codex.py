@@ -124,3 +124,20 @@ def test_an_early_rollout_takes_its_folder_from_the_injected_context(case, setti
     case("codex-missing-timestamps")
 
     assert {(block.cwd, block.ts_ms) for block in indexed(settings)} == {("/srv/shop", 1755684900000)}
+
+
+def test_an_mcp_call_is_named_with_its_server_and_its_result_has_no_timing(rollout, settings):
+    call = {
+        "type": "function_call",
+        "namespace": "mcp__tickets",
+        "name": "get",
+        "call_id": "c",
+        "arguments": '{"id":7}',
+    }
+    result = {"type": "function_call_output", "call_id": "c", "output": "Wall time: 0.05 seconds\nOutput:\nOpen"}
+    rollout(PARENT, meta(PARENT), line("response_item", **call), line("response_item", **result))
+
+    assert [(b.tool_name, b.text) for b in indexed(settings)] == [
+        ("mcp__tickets__get", "id: 7"),
+        ("mcp__tickets__get", "Open"),
+    ]

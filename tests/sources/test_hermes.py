@@ -116,3 +116,10 @@ def test_the_warning_around_an_outside_tools_result_is_left_out(store, settings)
     add(store, "tool", wrapped, 1, tool_call_id="c1")
 
     assert texts(settings) == ["A page"]
+
+
+def test_calls_that_share_an_id_and_a_time_are_still_told_apart(store, settings):
+    for output in ("first", "second"):
+        add(store, "tool", output, 1, tool_call_id="c0")
+
+    assert texts(settings) == ["first", "second"]

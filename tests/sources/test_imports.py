@@ -59,11 +59,11 @@ def test_a_check_names_each_bad_line_and_field_and_writes_nothing(settings, home
 
     assert report.turns == 1
     assert sorted(loss.reason for loss in report.skipped) == [
-        "broken JSON",
         "line 2: `ts` is not a time like 2026-10-19T09:00:00Z",
         "line 3: `harness` is missing or invalid",
         "line 4: `block_type` is missing or invalid",
         "line 5: `session_id` is missing or invalid",
+        "line 6: broken JSON",
     ]
     assert not settings.memory_dir.exists()
 
