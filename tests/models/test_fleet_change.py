@@ -9,13 +9,13 @@ from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
 
 E5 = "intfloat/e5-small-v2"
-ANSWER = "The physician prescribed antibiotics."
+ANSWER = "The physician prescribed antibiotics for the patient's infection."
 FILLER = [f"Bump the version number of package {number} and rename its logo file." for number in range(40)]
 
 
-def best(recaller, query):
-    """The queries share no word with their answers, so only a query and vectors of one model find them."""
-    return recaller.recall(RecallRequest(query=query)).hits[0].text
+def best(recaller):
+    """The query shares no word with its answer, so only a query and vectors of one model find it."""
+    return recaller.recall(RecallRequest(query="doctor gave medicine")).hits[0].text
 
 
 def test_recalls_on_two_hosts_stay_right_throughout_a_change_and_its_rollback(peer, folder):
@@ -30,7 +30,7 @@ def test_recalls_on_two_hosts_stay_right_throughout_a_change_and_its_rollback(pe
     def keep_recalling(host):
         recaller, answers = Recaller(host.settings), []
         while not over.wait(0.02):
-            answers.append(best(recaller, "doctor gave medicine"))
+            answers.append(best(recaller))
         return answers
 
     with ThreadPoolExecutor(2) as pool:
@@ -44,7 +44,7 @@ def test_recalls_on_two_hosts_stay_right_throughout_a_change_and_its_rollback(pe
             laptop.pull()
             embed_pending(laptop.settings)
             assert folder.manifest()["model"]["name"] == laptop.memory.state.model.name == E5
-            assert "tyres" in best(Recaller(laptop.settings), "car wheel replacement")
+            assert (best(Recaller(laptop.settings)), laptop.pending()) == (ANSWER, 0)
             assert "My automobile needs fresh tyres." in desk.texts()
 
             rollback(desk.settings)
