@@ -2,14 +2,11 @@
 
 import argparse
 import json
-import os
-import sys
-import tempfile
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Bench, Figure
+from benchmarks.harness import Figure, scratch_bench
 
 FOLDER = Path(__file__).parent
 TOPICS = sorted(path.stem for path in FOLDER.glob("[!_]*.py") if "\ndef measure(" in path.read_text(encoding="utf-8"))
@@ -28,12 +25,7 @@ def main() -> None:
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(TOPICS)}; all by default")
     parser.add_argument("--save", type=Path, help="a JSON file of figures by topic, to update")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="funes-bench-") as scratch:
-        bench = Bench(args.data.resolve(), Path(scratch), Path(sys.prefix) / "test-cache")
-        # Some benchmarks call the library in this process, which must be as far from real homes as the commands are.
-        environment = bench.machine().env
-        os.environ.clear()
-        os.environ.update(environment)
+    with scratch_bench(args.data) as bench:
         for topic in args.topics or TOPICS:
             figures = import_module(f"benchmarks.{topic}").measure(bench)
             print(f"\n# {topic}", *map(describe, figures), sep="\n", flush=True)

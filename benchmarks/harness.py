@@ -9,7 +9,8 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -97,11 +98,31 @@ class Bench:
         machine.funes("index")
         return machine
 
+    @cached_property
+    def turns(self) -> list[dict]:
+        """The corpus as `funes export` gives it."""
+        return json_lines(self.indexed.funes("export"))
+
+    @property
+    def texts(self) -> list[str]:
+        return [block["text"] for turn in self.turns for block in turn["blocks"]]
+
     def machine(self, like: Path | None = None, **variables: str) -> Machine:
         home = Path(tempfile.mkdtemp(dir=self.scratch))
         if like:
             shutil.copytree(like, home, dirs_exist_ok=True)
         return Machine(self, home, **variables)
+
+
+@contextmanager
+def scratch_bench(data: Path) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory(prefix="funes-bench-") as scratch:
+        bench = Bench(data.resolve(), Path(scratch), Path(sys.prefix) / "test-cache")
+        # Some benchmarks call the library in this process, which must be as far from real homes as the commands are.
+        environment = bench.machine().env
+        os.environ.clear()
+        os.environ.update(environment)
+        yield bench
 
 
 def json_lines(text: str) -> list[dict]:

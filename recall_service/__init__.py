@@ -2,8 +2,11 @@
 
 import os
 
+from recall_service.lean_imports import keep_pandas_from_lance
+
 # These libraries read their switches on import, and every entry point imports this package first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("LANCE_LOG", "error")
+keep_pandas_from_lance()

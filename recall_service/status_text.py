@@ -35,8 +35,10 @@ def _sharing(sharing: Sharing) -> list[str]:
     if sharing.owed_tombstones:
         lines.append("Something forgotten here is still on the remote. Run `funes push`.")
     fleet = [
-        (host.host, agent, _when(row.indexed_ms), _when(row.published_ms))
-        + tuple(f"{count:,}" for count in (row.unpublished, row.vectors_pending, row.skipped, row.withheld))
+        (
+            *(host.host, agent, _when(row.indexed_ms), _when(row.published_ms)),
+            *(f"{count:,}" for count in (row.unpublished, row.vectors_pending, row.skipped, row.withheld)),
+        )
         for host in sharing.fleet
         for agent, row in host.agents.items()
     ]

@@ -30,7 +30,8 @@ def render_recall(reply: Reply, *, brief: bool = False) -> str:
 
 def _whole(hit: Hit, call: str) -> str:
     kind = f"{hit.role} {hit.block_type}" + (f" {hit.tool_name}" if hit.tool_name else "")
-    header = f"[{hit.ts[:19].rstrip('Z')}Z] {_source(hit)} {one_line(kind)}  score={hit.score:.3f}  ({hit.age}, on {one_line(hit.host)})"
+    origin = f"({hit.age}, on {one_line(hit.host)})"
+    header = f"[{hit.ts[:19]}Z] {_source(hit)} {one_line(kind)}  score={hit.score:.3f}  {origin}"
     lines = [header, f"  {call}", hit.text.strip("\n")]
     lines += [f"  ! Superseded by {note}" for note in hit.superseded_by]
     lines += [f"  ~ [{near.role} {near.block_type} seq{near.seq}] {near.text}" for near in hit.neighbors]

@@ -43,18 +43,21 @@ class Words:
 def read_query(chunks: lance.LanceDataset, text: str) -> Words:
     telling = _ASKING.sub(" ", text)
     words = _tokens(telling) or _tokens(telling := text)
-    words = list(dict.fromkeys(words))[:MAX_TERMS]
-    unknown = [word for word in words if not _ceiling(chunks, word, "text")]
-    extras = list(dict.fromkeys(extra_terms(text, query=True).split()))[:MAX_TERMS]
-    guesses = ((word, _corrected(chunks, word)) for word in unknown[:MAX_CORRECTIONS])
-    corrections = {word: better for word, better in guesses if better}
+    extras = extra_terms(text.lower(), query=True).split()
     # The analyzer cannot read a hash's prefix or a run of Chinese. Their extra terms stand in for such words.
-    words = [corrections.get(word, word) for word in words if not (word in unknown and extra_terms(word, query=True))]
-    terms = [Term(_needle(word), _ceiling(chunks, word, "text")) for word in words]
-    terms += [Term(extra, _ceiling(chunks, extra, "terms")) for extra in extras]
+    words = [word for word in words if not extra_terms(word) or _ceiling(chunks, word, "text")]
+    ceilings = {
+        word: _ceiling(chunks, word, "text") or _ceiling(chunks, word, "terms")
+        for word in list(dict.fromkeys(words + extras))[:MAX_TERMS]
+    }
+    unknown = [word for word, ceiling in ceilings.items() if not ceiling][:MAX_CORRECTIONS]
+    corrections = {word: meant for word in unknown if (meant := _corrected(chunks, word))}
+    for typed, meant in corrections.items():
+        ceilings[typed] = _ceiling(chunks, meant, "text")
+    terms = [Term(_needle(corrections.get(word, word)), ceiling) for word, ceiling in ceilings.items()]
     query: FullTextQuery = MatchQuery(" ".join([telling, *corrections.values()]), "text")
-    if extras:
-        query = query | MatchQuery(" ".join(extras), "terms")
+    if _ceiling(chunks, listed := " ".join(ceilings), "terms"):
+        query |= MatchQuery(listed, "terms")
     return Words(query, terms, corrections)
 
 

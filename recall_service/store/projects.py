@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 NO_PROJECT = "none"
-# `owner/name` at the end of an https, ssh or scp-style address. Credentials come before the host, so none survive.
-_REMOTE = re.compile(r"(?:\w[\w+.-]*://[^/]+/|[^/]+:)(?:.*/)??((?:[^/@:]+/)?[^/@:]+?)(?:\.git)?/*(?:[?#].*)?")
+# The path of an https, ssh or scp-style address. Credentials come before it, so none survive.
+_REMOTE_PATH = re.compile(r"(?:\w[\w+.-]*://(?:.*@)?[^/]+/|[^/]{2,}:)([^?#]+)")
 _AGENT_WORKTREES = "/.claude/worktrees/"
 _FOLDER_PATTERN = re.compile(r"[~/\\]|[A-Za-z]:[/\\]")
 
@@ -60,7 +60,8 @@ def _slashed(path: str) -> str:
 
 
 def _remote_name(address: str) -> str | None:
-    return found[1] if (found := _REMOTE.fullmatch(address.strip()[:2000])) else None
+    found = _REMOTE_PATH.match(address.strip()[:2000])
+    return found and "/".join(found[1].strip("/").removesuffix(".git").split("/")[-2:])
 
 
 def _checkout_name(cwd: str) -> str | None:

@@ -1,0 +1,191 @@
+import json
+import subprocess
+import time
+
+import pytest
+
+from funes_assets import batches
+from funes_assets.ingest import ingest
+from recall_service.errors import BadInput, ScanFailed
+from recall_service.quoting import ASK_MARK, quote
+from recall_service.search.export import export_turns
+from recall_service.settings import load_settings
+from recall_service.status import memory_status
+from recall_service.store import writer
+from recall_service.store.projects import is_excluded, project_of
+from tests.support.plant import planted
+
+
+def texts(memory):
+    return [block.text for block in memory.blocks()]
+
+
+def github_token():
+    return next(case["secret"] for case in planted(3) if case["kind"] == "github_classic")
+
+
+def append(host, session, role, content):
+    record = {"type": role, "uuid": str(hash(str(content))), "message": {"role": role, "content": content}}
+    with host.transcript(session).open("a") as transcript:
+        transcript.write(json.dumps(record) + "\n")
+
+
+def test_an_unchanged_source_is_not_read_again_and_a_grown_one_adds_only_its_new_turns(host, settings, memory):
+    session = host.write_session("one", "two")
+    assert ingest(settings).blocks_added == 2
+    assert ingest(settings).sources_read == 0
+    host.write_session("three", session=session)
+    report = ingest(settings)
+    assert (report.turns, report.blocks_added) == (1, 1)
+    assert texts(memory) == ["one", "two", "three"]
+
+
+def test_a_secret_in_text_or_in_a_label_reaches_no_file(host, settings, memory):
+    token = github_token()
+    host.write_session(f"use {token} for it", cwd=f"/srv/{token}")
+    ingest(settings)
+    assert texts(memory) == ["use [REDACTED] for it"]
+    assert token not in str(memory.chunks().to_table().to_pylist())
+    assert not [path for path in settings.home.rglob("*") if path.is_file() and token.encode() in path.read_bytes()]
+
+
+def test_without_a_working_redactor_nothing_is_stored_or_marked_as_read(host, settings, memory, monkeypatch):
+    host.write_session("hello")
+    with monkeypatch.context() as patch, pytest.raises(ScanFailed):
+        patch.setenv("FUNES_REDACTION_RULES", str(host.home / "missing.yml"))
+        ingest(load_settings())
+    assert memory.count() == 0
+    assert ingest(settings).blocks_added == 1
+
+
+def test_a_source_is_not_marked_as_read_when_one_of_its_batches_is_lost(host, settings, memory, monkeypatch):
+    host.write_session("first", "second", "third")
+    monkeypatch.setattr(batches, "BATCH_BLOCKS", 1)
+    put_blocks = writer.put_blocks
+
+    def failing_once(memory, blocks):
+        if blocks[0].text == "first":
+            raise OSError("No space left on device")
+        return put_blocks(memory, blocks)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(writer, "put_blocks", failing_once)
+        ingest(settings)
+    ingest(settings)
+    assert texts(memory) == ["first", "second", "third"]
+
+
+def test_private_text_payloads_and_our_own_output_are_left_out(host, settings, memory):
+    session = host.write_session("keep <private>hidden</private>this", "see data:image/png;base64,iVBORw0KGgo= here")
+    append(
+        host,
+        session,
+        "assistant",
+        [{"type": "tool_use", "id": "1", "name": "mcp__funes__recall", "input": {"query": "q"}}],
+    )
+    append(
+        host,
+        session,
+        "assistant",
+        [{"type": "tool_use", "id": "2", "name": "Bash", "input": {"command": "funes recall q"}}],
+    )
+    append(host, session, "user", [{"type": "tool_result", "tool_use_id": "2", "content": quote("an old passage")}])
+    ingest(settings)
+    assert texts(memory) == ["keep this", "see data:image/png;base64,… here"]
+
+
+def test_a_session_that_ask_started_stays_out_as_it_grows(host, settings, memory):
+    session = host.write_session(f"{ASK_MARK}\nAnswer from these passages")
+    ingest(settings)
+    host.write_session("and then?", "an answer", session=session)
+    ingest(settings)
+    assert texts(memory) == []
+
+
+def test_an_excluded_project_is_read_once_the_exclusion_is_lifted(host, settings, memory):
+    host.write_session("client work", cwd="/srv/client/api")
+    host.write_session("own work")
+    settings.create_home()
+    settings.config_file.write_text('[index]\nexclude = ["/srv/client"]\n')
+    assert ingest(load_settings()).excluded_turns == 1
+    assert texts(memory) == ["own work"]
+    ingest(settings)
+    assert sorted(texts(memory)) == ["client work", "own work"]
+
+
+def test_a_broken_line_is_counted_with_its_path(host, settings, memory):
+    session = host.write_session("before")
+    with host.transcript(session).open("a") as transcript:
+        transcript.write('{"type": "user", broken\n')
+    host.write_session("after", session=session)
+    ingest(settings)
+    status = memory_status(settings)
+    assert texts(memory) == ["before", "after"]
+    assert [(loss.path, loss.count) for loss in status.skipped_by_source] == [(str(host.transcript(session)), 1)]
+
+
+def test_a_file_from_elsewhere_is_an_import_until_it_is_adopted(new_host, settings, memory):
+    other = new_host("other")
+    path = other.transcript(other.write_session("from a colleague"))
+    ingest(settings, paths=[path])
+    assert [block.origin for block in memory.blocks()] == ["imported"]
+    ingest(settings, paths=[path], own=True)
+    assert [block.origin for block in memory.blocks()] == ["local"]
+
+
+def test_a_passed_deadline_leaves_the_rest_for_later(host, settings):
+    host.write_session("later")
+    assert ingest(settings, deadline=time.monotonic()).sources_left == 1
+    assert ingest(settings).blocks_added == 1
+
+
+def test_a_strict_export_has_only_the_open_format_s_fields(host, settings, memory):
+    host.write_session("one", "two")
+    ingest(settings)
+    turns = list(export_turns(memory, strict=True))
+    assert [turn["seq"] for turn in turns] == [0, 1]
+    assert turns[0].keys() == {"format", "session_id", "turn_uuid", "seq", "ts", "role", "harness", "cwd", "blocks"}
+    assert turns[0]["blocks"] == [{"block_type": "text", "text": "one"}]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "git@github.com:acme/shop.git",
+        "https://deploy:pass@git.example.com/acme/shop",
+        "ssh://git@git.example.com:2222/group/acme/shop.git/",
+    ],
+)
+def test_a_checkout_is_named_by_its_remote(tmp_path, address):
+    subprocess.run(["git", "init", "-q", tmp_path / "clone"], check=True)
+    subprocess.run(["git", "-C", tmp_path / "clone", "remote", "add", "origin", address], check=True)
+    assert project_of(str(tmp_path / "clone" / "src")) == project_of(None, address) == "acme/shop"
+
+
+def test_without_a_checkout_a_project_is_the_folder_that_the_session_started_in():
+    assert project_of("/gone/shop/src", started_in="/gone/shop") == "shop"
+    assert project_of("C:\\work\\shop\\") == "shop"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "excluded"),
+    [("acme/shop", True), ("Shop", True), ("acme/*", True), ("/srv", True), ("/srv/sho", False), ("shopping", False)],
+)
+def test_an_exclusion_names_a_project_or_a_folder(pattern, excluded):
+    assert is_excluded([pattern], "acme/shop", "/srv/shop/src") is excluded
+
+
+def test_a_misspelt_setting_is_refused_and_a_windows_file_is_read(settings):
+    settings.create_home()
+    settings.config_file.write_bytes(b'\xef\xbb\xbf[publish]\r\nexclude = ["a"]\r\n')
+    assert load_settings().publish.exclude == ("a",)
+    settings.config_file.write_text('[publish]\nexlude = ["a"]\n')
+    with pytest.raises(BadInput, match="exlude"):
+        load_settings()
+
+
+def test_the_home_is_private_and_never_upstream_s_folder(home, monkeypatch):
+    monkeypatch.setenv("FUNES_HOME", str(home / ".funes"))
+    made = load_settings().create_home()
+    assert not (home / ".funes").exists()
+    assert made.stat().st_mode & 0o777 == 0o700
