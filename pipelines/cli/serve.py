@@ -25,10 +25,9 @@ def mcp(agent: str | None, memory: str | None) -> None:
     Example:
       funes mcp --agent claude
     """
-    from recall_service.server.backend import Backend
     from recall_service.server.tools import build_server
 
-    backend = Backend(load_settings(), memory)
+    backend = _backend(memory)
     build_server(backend, agent=agent, remember=_remembering(backend)).run("stdio")
     _leave()
 
@@ -47,10 +46,9 @@ def serve(port: int, address: str, memory: str | None) -> None:
       funes serve --port 8765
     """
     from recall_service.server.app import build_app, http_server, listen, url_of
-    from recall_service.server.backend import Backend
     from recall_service.server.tools import build_server
 
-    backend = Backend(load_settings(), memory)
+    backend = _backend(memory)
     listener = listen(address, port, backend.settings.serve.token)
     app = build_app(backend, build_server(backend, remember=_remembering(backend)))
     backend.warm_up()
@@ -59,6 +57,14 @@ def serve(port: int, address: str, memory: str | None) -> None:
     with suppress(KeyboardInterrupt):
         http_server(app).run([listener])
     _leave()
+
+
+def _backend(memory: str | None) -> "Backend":
+    from recall_service.server.allocators import limit_allocators
+    from recall_service.server.backend import Backend
+
+    limit_allocators()
+    return Backend(load_settings(), memory)
 
 
 def _remembering(backend: "Backend") -> "Remember | None":

@@ -37,7 +37,7 @@ class GetRequest(msgspec.Struct, frozen=True, kw_only=True):
     session_id: SessionId
     first: Position | None = msgspec.field(default=None, name="from")
     last: Position | None = msgspec.field(default=None, name="to")
-    at: Annotated[str, msgspec.Meta(pattern=r"^.{1,64}:[0-9]{1,10}\Z")] | None = None
+    at: Annotated[str, msgspec.Meta(pattern=r"^[!-~]{1,64}:[0-9]{1,10}\Z")] | None = None
     """Where to start within the range, as `place` writes it."""
     max_chars: Budget = REPLY_CHARS
 

@@ -137,9 +137,17 @@ def _parse_day(text: str) -> str:
         raise BadInput(f"{text[:40]!r} is not a day. Write it like 2026-10-19, today or yesterday.") from None
 
 
-def _local(ts_ms: int) -> datetime:
+def _seconds(ts_ms: int) -> int:
     # Another host's clock can say anything, and a day at each end leaves room for any time zone.
-    return datetime.fromtimestamp(min(max(ts_ms // 1000, 86_400), 253_402_128_000)).astimezone()
+    return min(max(ts_ms // 1000, 86_400), 253_402_128_000)
+
+
+def _day(ts_ms: int) -> str:
+    return date.fromtimestamp(_seconds(ts_ms)).isoformat()
+
+
+def _local(ts_ms: int) -> str:
+    return datetime.fromtimestamp(_seconds(ts_ms)).astimezone().isoformat(timespec="minutes")
 
 
 def _days(memory: Memory, scope: Scope) -> pa.Table:
@@ -153,7 +161,7 @@ def _days(memory: Memory, scope: Scope) -> pa.Table:
         for name in passing.column_names:
             activity = activity.filter(pc.is_in(activity[name], pc.unique(passing[name])))
     slots = pc.unique(activity["slot"])
-    days = pa.array([str(_local(slot * SLOT_MS).date()) for slot in slots.to_pylist()], pa.string())
+    days = pa.array([_day(slot * SLOT_MS) for slot in slots.to_pylist()], pa.string())
     activity = activity.append_column("day", days.take(pc.index_in(activity["slot"], slots)))
     return summed(activity, ["day", "project", "session_id"], firsts=["agent", "host"])
 
@@ -166,14 +174,14 @@ def _entries(memory: Memory, rows: list[dict[str, Any]]) -> list[Entry]:
     prose = prose.filter(pc.invert(is_bare_command(prose["text"])))
     said: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for head in prose.sort_by([(name, "ascending") for name in ("seq", "ts_ms", "place")]).to_pylist():
-        said[str(_local(head["ts_ms"]).date()), head["project"], head["session_id"], head["role"]].append(head["text"])
+        said[_day(head["ts_ms"]), head["project"], head["session_id"], head["role"]].append(head["text"])
 
     sessions = read_catalog(memory).sessions
     children = sessions.filter(pc.and_(sessions["subagent"], pc.is_in(sessions["parent_session_id"], pa.array(ids))))
     owners = dict(zip(children["session_id"].to_pylist(), children["parent_session_id"].to_pylist(), strict=True))
     edited: defaultdict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for block in memory.blocks(all_of(one_of("session_id", [*ids, *owners]), period, EDITS)):
-        key = (str(_local(block.ts_ms).date()), block.project, owners.get(block.session_id, block.session_id))
+        key = (_day(block.ts_ms), block.project, owners.get(block.session_id, block.session_id))
         edited[key] |= dict.fromkeys(edited_files(block))
 
     def entry(row: dict[str, Any]) -> Entry:
@@ -183,8 +191,8 @@ def _entries(memory: Memory, rows: list[dict[str, Any]]) -> list[Entry]:
         telling = sorted(range(1, len(asks)), key=lambda number: -len(asks[number]))[: SHOWN_ASKS - 1]
         return Entry(
             **{name: row[name] for name in ("day", "project", "session_id", "agent", "host", "prompts")},
-            started=_local(row["first_ms"]).isoformat(timespec="minutes"),
-            ended=_local(row["last_ms"]).isoformat(timespec="minutes"),
+            started=_local(row["first_ms"]),
+            ended=_local(row["last_ms"]),
             asked=[one_line(ask, ASK_CHARS) for ask in (*asks[:1], *(asks[number] for number in sorted(telling)))],
             ending=one_line("".join(said[*key, "assistant"][-1:]), ENDING_CHARS),
             files=files[:SHOWN_FILES],

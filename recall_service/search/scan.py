@@ -34,7 +34,7 @@ from recall_service.times import age, iso
 
 MAX_TEXT_CHARS = 4000
 CONTEXT_CHARS = 120
-BATCH_ROWS = 8192
+BATCH_ROWS = 4096
 _KEPT = ["block_id", "block_chars", "ts_ms", "seq", "place"]
 _LATEST_FIRST = [("ts_ms", "descending"), ("seq", "descending"), ("place", "descending"), ("block_id", "ascending")]
 _AS_WRITTEN = [(name, "ascending") for name in ("seq", "ts_ms", "place", "block_id")]

@@ -14,7 +14,12 @@ const [longDay, shortMonth, longMonth] = [{ dateStyle: "full" }, { month: "short
 const plus = (day, days) => new Date(Date.parse(day) + days * DAY_MS).toISOString().slice(0, 10);
 
 export async function journal({ day, month, ...scope }) {
-  const [labels, counts] = await Promise.all([api("labels"), api("calendar", scope)]);
+  const read = (since) => {
+    const until = month ? plus(`${plus(since, 31).slice(0, 7)}-01`, -1) : since;
+    return api("journal", { since, until, limit: 20, ...scope });
+  };
+  const chosen = month ? `${month}-01` : day;
+  const [early, labels, counts] = await Promise.all([chosen && read(chosen), api("labels"), api("calendar", scope)]);
   const days = Object.keys(counts);
   const filters = form(
     "form.filters",
@@ -28,9 +33,8 @@ export async function journal({ day, month, ...scope }) {
     const why = labels.agent.length ? "No session passes these filters." : "Run `funes index`, and each day's work appears here.";
     return { title: "Journal", content: [header, empty("No work recorded", why)] };
   }
-  const since = month ? `${month}-01` : (day ?? days.at(-1));
-  const until = month ? plus(`${plus(since, 31).slice(0, 7)}-01`, -1) : since;
-  const reply = await api("journal", { since, until, limit: 30, ...scope });
+  const reply = early || (await read(days.at(-1)));
+  const { since, until } = reply;
   const to = (when) => link("journal", { ...when, ...scope });
   const neighbour = (label, other) => other && h("a.button", { href: to(month ? { month: other.slice(0, 7) } : { day: other }) }, label);
   const title = month ? longMonth(reply.since) : longDay(reply.since);

@@ -1,0 +1,15 @@
+"""Keeping a server small: one runs beside every agent, for as long as its session lasts."""
+
+import ctypes
+import os
+import sys
+
+M_ARENA_MAX = -8
+ARENAS = 2
+
+
+def limit_allocators() -> None:
+    """Arrow's allocator and glibc's each keep, for every thread, the most that it ever used. Call this first."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):  # musl has none.
+        mallopt(M_ARENA_MAX, ARENAS)
