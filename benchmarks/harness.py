@@ -19,6 +19,12 @@ from recall_service.settings import Settings, load_settings
 
 FUNES = Path(sys.executable).with_name("funes")
 PASSED_ON = ("LANG", "BENCH_", "HF_HUB_", "SSL_", "REQUESTS_CA", "CURL_CA", "HTTP", "http", "NO_PROXY", "no_proxy")
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,11 @@ class Machine:
         if done.returncode:
             raise RuntimeError(f"{' '.join(words)} failed: {done.stderr.decode()[-1000:]}")
         return done.stdout.decode()
+
+    def seconds_and_peak_mb(self, *command: object) -> tuple[float, float]:
+        """Through a small process of its own: a child's peak starts from the size of the process that forks it."""
+        elapsed_s, peak = map(float, self.call(sys.executable, "-c", _MEASURE, *command).split())
+        return elapsed_s, peak / (1e6 if sys.platform == "darwin" else 1e3)
 
     def funes(self, *args: object, stdin: str = "") -> str:
         return self.call(FUNES, *args, stdin=stdin)
