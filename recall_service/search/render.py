@@ -1,7 +1,8 @@
 """A recall reply as text, within the size ceiling."""
 
 from recall_service.quoting import quote
-from recall_service.search.replies import REPLY_CHARS, counted, get_call, one_line
+from recall_service.search.get import place
+from recall_service.search.replies import REPLY_CHARS, Call, counted, get_call, one_line
 from recall_service.search.request import Hit, Reply
 
 BRIEF_CHARS = 140
@@ -14,7 +15,7 @@ def render_recall(reply: Reply, *, brief: bool = False) -> str:
     opening += reply.remarks
     if reply.confidence == "weak":
         opening.append(WEAK if reply.hits else NOTHING)
-    calls = [get_call(hit.session_id, hit.seq, hit.seq).line(reply.memory) for hit in reply.hits]
+    calls = [_reads(hit).line(reply.memory) for hit in reply.hits]
     # Every hit keeps at least the call that reads it.
     room = REPLY_CHARS - sum(map(len, [*opening, *calls]))
     shown: list[str] = []
@@ -26,6 +27,12 @@ def render_recall(reply: Reply, *, brief: bool = False) -> str:
     if left_out := calls[len(shown) :]:
         shown.append("\n".join([f"Left out for size: {counted(len(left_out), 'more hit')}.", *left_out]))
     return quote("\n".join([*opening, ("\n" if brief else "\n---\n").join(shown)]))
+
+
+def _reads(hit: Hit) -> Call:
+    """A reply holds only the start of a huge block, so a hit deep in one is opened at its own place."""
+    is_deep = hit.start > REPLY_CHARS // 2
+    return get_call(hit.session_id, hit.seq, hit.seq, at=place(hit.block_id, hit.start) if is_deep else None)
 
 
 def _whole(hit: Hit, call: str) -> str:

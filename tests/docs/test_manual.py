@@ -1,0 +1,75 @@
+"""The manual against the product. UPDATE_DOCS=1 rewrites the command reference."""
+
+import os
+import re
+import typing
+from pathlib import Path
+
+import click
+import pytest
+
+from pipelines.cli.root import COMMANDS, funes
+from recall_service.settings import Section, Settings
+
+ROOT = Path(__file__).parents[2]
+UPDATE = bool(os.environ.get("UPDATE_DOCS"))
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def helps(command, context):
+    yield context.command_path, command.get_help(context)
+    if isinstance(command, click.Group):
+        for name, child in command.commands.items():
+            yield from helps(child, click.Context(child, context, name))
+
+
+def every_help(names):
+    root = click.Context(funes, info_name="funes", terminal_width=110, help_option_names=["--help"])
+    for name in names:
+        command = funes.get_command(root, name)
+        yield from helps(command, click.Context(command, root, name))
+
+
+def test_the_command_reference_is_the_commands_own_help():
+    parts = ["# Commands", "This page is `funes COMMAND --help` for every command."]
+    for group, names in COMMANDS.items():
+        parts.append(f"## {group}")
+        parts += [f"### {path}\n\n```text\n{text}\n```" for path, text in every_help(names)]
+    page, wanted = ROOT / "docs" / "commands.md", "\n\n".join(parts) + "\n"
+    if UPDATE:
+        page.write_text(wanted, encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == wanted
+
+
+def test_every_command_s_help_has_an_example():
+    names = [name for group in COMMANDS.values() for name in group]
+    assert [path for path, text in every_help(names) if "Example" not in text] == []
+
+
+def test_every_setting_is_documented():
+    keys = []
+    for name, kind in typing.get_type_hints(Settings).items():
+        is_section = isinstance(kind, type) and issubclass(kind, Section)
+        keys += [f"{name}.{key}" for key in kind.__struct_fields__] if is_section else [name]
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert [key for key in keys if f"`{key}`" not in page] == ["home"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    broken = []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        if not linked.exists() or (anchor and anchor not in anchors(linked)):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
