@@ -96,7 +96,7 @@ def model_folder(settings: Settings, name: str, revision: str, patterns: list[st
         _commit_on_hub(name, revision)  # A download retries for a long time. This fails at once.
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
             folder = fetch(local_files_only=False)
-    except (ModelUnavailable, *_hub_errors()) as error:
+    except _hub_errors() as error:
         with suppress(OSError):
             return fetch(local_files_only=True)
         raise error if isinstance(error, ModelUnavailable) else _not_downloaded(name, error) from None
@@ -152,7 +152,7 @@ def _commit_on_hub(name: str, revision: str) -> str:
 def _hub_errors() -> tuple[type[Exception], ...]:
     import httpx2
 
-    return (OSError, ValueError, httpx2.HTTPError)
+    return (OSError, ValueError, httpx2.HTTPError, ModelUnavailable)
 
 
 def _not_downloaded(name: str, error: Exception) -> ModelUnavailable:
