@@ -6,7 +6,7 @@ Each imports its work only when it runs: most runs have nothing new, and never n
 import warnings
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -29,7 +29,10 @@ UPLOAD_RETRIES = dg.RetryPolicy(max_retries=2, delay=5, backoff=dg.Backoff.EXPON
 ROWS, PARTITION_ROWS = "dagster/row_count", "dagster/partition_row_count"
 NOT_WRITABLE = {"skipped": "This host is not bound to a remote that it may write to."}
 FunesResource = dg.ResourceParam[Funes]
-Result = dg.MaterializeResult  # Dagster refuses the subscripted form on an asset that has checks.
+if TYPE_CHECKING:
+    Result = dg.MaterializeResult[None]
+else:  # Dagster refuses the subscripted form on an asset that has checks.
+    Result = dg.MaterializeResult
 
 
 @dg.asset(

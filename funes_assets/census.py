@@ -74,7 +74,7 @@ def _count(settings: Settings, stamp: str) -> Census:
     memory = open_memory(settings)
     model = memory.state.model
     rows = memory.select(["agent", "session_id", "chunk_id"])
-    vectors = model and memory.vectors(model)
+    vectors = memory.vectors(model) if model else None
     return Census(
         stamp=stamp,
         digest=f"{np.bitwise_xor.reduce(rows['chunk_id'].to_numpy()):x}",

@@ -107,7 +107,7 @@ def describe(error: BaseException) -> str:
 
 
 def _name(context: dg.AssetExecutionContext) -> str:
-    return context.asset_key.to_user_string()
+    return str(context.asset_key.to_user_string())
 
 
 def _observed(context: dg.AssetExecutionContext, shown: Progress) -> Progress:

@@ -9,18 +9,19 @@ from funes_assets.backlog import find_backlog
 from funes_assets.gate.trufflehog import find_program
 from pipelines.indexing import run_index
 from pipelines.runs import run_push
-from pipelines.summary import IndexSummary, counted
+from pipelines.summary import IndexSummary
 from recall_service.errors import ScanFailed
 from recall_service.remote.bind import bind
 from recall_service.remote.pull import pull
 from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
+from recall_service.search.replies import counted
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.settings import GateSettings, Settings, load_settings
 
 SAMPLES = Path(__file__).with_name("samples")
 FIRST_QUESTION = "why did we drop the job queue"
-SECOND_QUESTION = "why were the tide times an hour off"
+SECOND_QUESTION = "why is money stored as integer cents"
 
 
 class Demo(msgspec.Struct, frozen=True, kw_only=True):

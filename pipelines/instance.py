@@ -4,7 +4,6 @@ from pathlib import Path
 
 import dagster as dg
 import sqlalchemy
-import yaml
 
 from pipelines.storage import HISTORY, create_history
 from recall_service.errors import BadInput, MemoryUnusable
@@ -30,11 +29,14 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
         instance = dg.DagsterInstance.from_config(str(folder))
         instance.get_run_ids(limit=1)
         instance.event_log_storage.get_maximum_record_id()
-    except (dg.DagsterInvalidConfigError, yaml.YAMLError) as error:
-        raise BadInput(f"{folder / SHIPPED_CONFIG.name} is wrong: {error}\nMend it, or delete it.") from None
     except sqlalchemy.exc.DatabaseError as error:
         raise MemoryUnusable(
             f"Cannot open Dagster's run history: {error.orig}. "
             f"If it is damaged, delete {folder / HISTORY}: the memory does not depend on it."
+        ) from None
+    except Exception as error:  # noqa: BLE001 - The file may name any storage package, each with errors of its own.
+        raise BadInput(
+            f"Cannot start Dagster as {folder / SHIPPED_CONFIG.name} says: {error}\n"
+            "Mend what it names, or delete that file to return to the defaults."
         ) from None
     return instance

@@ -4,6 +4,7 @@ The stock classes build an engine, and so compile their SQL again, for every sta
 when opened; and create a database for each run. These keep one engine a file, and all events in one.
 """
 
+import json
 import secrets
 import shutil
 from collections.abc import Mapping
@@ -13,7 +14,6 @@ from typing import Any
 
 import dagster as dg
 import sqlalchemy
-import yaml
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
@@ -35,7 +35,7 @@ class FunesInstance(dg.DagsterInstance):
 
     @staticmethod
     def config_defaults(base_dir: str) -> Mapping[str, ConfigurableClassData | None]:
-        storage = ConfigurableClassData(__name__, History.__name__, yaml.dump({"base_dir": base_dir}))
+        storage = ConfigurableClassData(__name__, "History", json.dumps({"base_dir": base_dir}, ensure_ascii=False))
         return {**InstanceRef.config_defaults(base_dir), "storage": storage}
 
 
@@ -46,10 +46,10 @@ class History(DagsterSqliteStorage):
         self._run_storage = _Runs(create_db_conn_string(folder, "runs"))
         self._event_log_storage = _Events(folder)  # type: ignore[assignment]
         self._schedule_storage = SqliteScheduleStorage(create_db_conn_string(folder, "schedules"))
-        super(DagsterSqliteStorage, self).__init__()
+        super(DagsterSqliteStorage, self).__init__()  # type: ignore[no-untyped-call]
 
     @classmethod
-    def from_config_value(cls, inst_data: ConfigurableClassData, config_value: Any) -> "History":  # type: ignore[override]
+    def from_config_value(cls, inst_data: ConfigurableClassData, config_value: Any) -> "History":
         return cls(config_value["base_dir"], inst_data)
 
 
@@ -64,7 +64,7 @@ def create_history(folder: Path, template: Path | None = None) -> Path:
         else:
             SqliteRunStorage.from_local(str(staged))
             SqliteScheduleStorage.from_local(str(staged))
-            ConsolidatedSqliteEventLogStorage(str(staged))  # type: ignore[no-untyped-call]
+            ConsolidatedSqliteEventLogStorage(str(staged))
         with suppress(OSError):  # Another process was first.
             staged.rename(folder)
     finally:
@@ -86,7 +86,7 @@ class _Runs(SqliteRunStorage):
 
 class _Events(ConsolidatedSqliteEventLogStorage):
     def __init__(self, folder: str) -> None:
-        super().__init__(folder)  # type: ignore[no-untyped-call]
+        super().__init__(folder)
         self._engine = _engine(self._conn_string)
         # The stock class watches the database's file, which does not change while writes stay in the WAL.
         self._poller = SqlPollingEventWatcher(self)

@@ -9,6 +9,7 @@ from funes_assets.census import take_census
 from funes_assets.ingest import IngestReport
 from funes_assets.model_choice import applied_label, wanted_label
 from recall_service.quoting import inert
+from recall_service.search.replies import counted
 from recall_service.settings import Settings
 from recall_service.store.ledger import Skipped
 
@@ -76,7 +77,3 @@ def render_losses(losses: Sequence[Skipped]) -> list[str]:
     if (more := len(losses) - LISTED_LOSSES) > 0:
         lines.append(f"  and {more:,} more, which --json lists")
     return lines
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

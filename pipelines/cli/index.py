@@ -41,7 +41,8 @@ def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: boo
     from funes_assets.backlog import find_backlog
     from funes_assets.census import take_census
     from pipelines.indexing import run_index
-    from pipelines.summary import counted, render_check, render_index, summarise
+    from pipelines.summary import render_check, render_index, summarise
+    from recall_service.search.replies import counted
 
     if own and not paths:
         raise click.UsageError("--own needs a PATH. What lies in your agents' own folders is yours already.")

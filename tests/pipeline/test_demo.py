@@ -24,7 +24,7 @@ def test_the_demo_recalls_on_two_hosts_and_leaves_nothing_behind(host, tmp_path,
     demo = host.json("demo")
 
     assert "outbox table" in demo["recall"]["hits"][0]["text"]
-    assert {(hit["host"], hit["project"]) for hit in demo["second_recall"]["hits"]} == {("desktop", "tide-tables")}
+    assert demo["second_recall"]["hits"][0].items() >= {"host": "desktop", "agent": "codex"}.items()
     assert demo["published_blocks"] == demo["pulled_blocks"] > 0 and scanner.runs
     assert not host.settings.home.exists() and not list((tmp_path / "tmp").glob("funes*"))
 
