@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -18,12 +17,12 @@ import httpx2
 import psutil
 
 from benchmarks.harness import FUNES, Bench, Figure, Machine
+from benchmarks.stdio import call_tool, shake_hands, started
 
 CLIENTS = 16
 SOAK_S = float(os.environ.get("BENCH_SOAK_S", 60))
 ROUNDS = 9
 EMPTY_SERVER = [sys.executable, "-c", "from mcp.server import MCPServer; MCPServer('empty').run()"]
-HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
 
 def measure(bench: Bench) -> list[Figure]:
@@ -45,37 +44,16 @@ def measure(bench: Bench) -> list[Figure]:
 @contextmanager
 def served(machine: Machine) -> Iterator[tuple[psutil.Process, str]]:
     """`funes serve` and its URL."""
-    with _started(machine, [FUNES, "serve", "--port", "0"]) as server:
+    with started(machine, [FUNES, "serve", "--port", "0"]) as server:
         yield psutil.Process(server.pid), server.stdout.readline().strip()
-
-
-@contextmanager
-def _started(machine: Machine, command: list) -> Iterator[subprocess.Popen]:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=machine.env, cwd=machine.home, encoding="utf-8", **pipes) as server:
-        try:
-            yield server
-        finally:
-            server.kill()
-
-
-def _ask(server: subprocess.Popen, method: str, params: dict) -> dict:
-    print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin, flush=True)
-    return json.loads(server.stdout.readline())["result"]
-
-
-def _shake(server: subprocess.Popen) -> None:
-    _ask(server, "initialize", HELLO)
-    print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=server.stdin, flush=True)
-    _ask(server, "tools/list", {})
 
 
 def _handshake(machine: Machine) -> Figure:
     def seconds(command: list) -> float:
-        started = time.perf_counter()
-        with _started(machine, command) as server:
-            _shake(server)
-            return time.perf_counter() - started
+        began = time.perf_counter()
+        with started(machine, command) as server:
+            shake_hands(server)
+            return time.perf_counter() - began
 
     timings = [(seconds([FUNES, "mcp"]), seconds(EMPTY_SERVER)) for _ in range(ROUNDS)]
     ours, empty = map(statistics.median, zip(*timings, strict=True))
@@ -83,12 +61,11 @@ def _handshake(machine: Machine) -> Figure:
 
 
 def _warm_memory(machine: Machine, calls: list[tuple[str, dict]]) -> Figure:
-    with _started(machine, [FUNES, "mcp"]) as server:
-        _shake(server)
+    with started(machine, [FUNES, "mcp"]) as server:
+        shake_hands(server)
         sizes = []
         for name, arguments in calls:
-            if _ask(server, "tools/call", {"name": name, "arguments": arguments}).get("isError"):
-                raise RuntimeError(f"{name} failed")
+            call_tool(server, name, arguments)
             sizes.append(psutil.Process(server.pid).memory_info().rss / 1e6)
     return Figure(f"MCP: most resident memory after any of {len(calls)} calls", max(sizes), "MB")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from recall_service.quoting import quote
 from recall_service.search.journal import Scope, active_days
 from recall_service.search.reads import READS
 from recall_service.search.recall import Recaller
@@ -13,6 +14,7 @@ from recall_service.server.fleet import Fleet, fleet_overview
 from recall_service.server.overviews import Notes, NotesRequest, filter_labels, notes_page
 from recall_service.settings import Settings
 from recall_service.status import Status, memory_status
+from recall_service.status_text import render_status
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
 from recall_service.usage import count_call
@@ -53,6 +55,9 @@ class Answers:
 
     def status(self) -> Status:
         return memory_status(self.settings, self.name)
+
+    def status_text(self) -> str:
+        return quote(render_status(self.status()))  # It names hosts and errors that others wrote.
 
     def calendar(self, arguments: Arguments) -> dict[str, int]:
         return active_days(self.memory, checked(Scope, arguments))

@@ -6,8 +6,7 @@ import msgspec
 
 from recall_service.notes.reading import NOTE
 from recall_service.remote.fleet import AgentStatus
-from recall_service.remote.reading import staleness
-from recall_service.remote.sharing import Sharing, sharing_status
+from recall_service.remote.reading import is_other
 from recall_service.search.replies import counted
 from recall_service.settings import Settings
 from recall_service.status import Status, memory_status
@@ -40,22 +39,22 @@ class Fleet(msgspec.Struct, frozen=True, kw_only=True):
 def fleet_overview(settings: Settings, memory: str | None) -> Fleet:
     status = memory_status(settings, memory)
     # Of someone else's memory, only what it holds is known.
-    usage, sharing = (None, None) if memory else (usage_report(settings), sharing_status(settings))
+    usage = None if is_other(settings, memory) else usage_report(settings)
     return Fleet(
         host=settings.host,
         remote=usage.remote if usage else memory,
         chunks=status.chunks,
         vectors_pending=status.vectors_pending,
         model=status.model,
-        members=list(_members(status, usage, sharing)),
-        warnings=[*filter(None, [staleness(settings, memory)]), *_warnings(status, usage, sharing)],
+        members=list(_members(status, usage)),
+        warnings=list(_warnings(status, usage)),
     )
 
 
-def _members(status: Status, usage: Usage | None, sharing: Sharing | None) -> Iterator[Member]:
+def _members(status: Status, usage: Usage | None) -> Iterator[Member]:
     stored = {(row.host, row.agent): row for row in status.agents}
     used = {(row.host, row.agent): row for row in usage.agents} if usage else {}
-    hosts = sharing.fleet if sharing else []
+    hosts = status.sharing.fleet if status.sharing else []
     reported = {(host.host, agent): report for host in hosts for agent, report in host.agents.items()}
     for key in dict.fromkeys([*used, *stored, *reported]):
         if key[1] == NOTE:
@@ -73,7 +72,10 @@ def _members(status: Status, usage: Usage | None, sharing: Sharing | None) -> It
         )
 
 
-def _warnings(status: Status, usage: Usage | None, sharing: Sharing | None) -> Iterator[str]:
+def _warnings(status: Status, usage: Usage | None) -> Iterator[str]:
+    sharing = status.sharing
+    if status.stale:
+        yield status.stale
     if usage and NOT_BOUND in usage.flags:
         yield f"{usage.host} is {NOT_BOUND}: it neither shares nor sees other machines. Run `funes bind REMOTE`."
     if usage and any(row.flags for row in usage.agents):
@@ -85,6 +87,6 @@ def _warnings(status: Status, usage: Usage | None, sharing: Sharing | None) -> I
     if sharing and sharing.damaged:
         yield f"The remote has {counted(len(sharing.damaged), 'damaged file')}. `funes status` says which."
     if status.skipped:
-        yield f"{counted(status.skipped, 'line')} of history could not be read. `funes status` says where."
+        yield f"Indexing skipped {counted(status.skipped, 'piece')} of input. `funes status` says where."
     for reader in sorted({drift.reader for drift in status.drift}):
         yield f"The format of {reader}'s transcripts may have changed. `funes status` shows the signs."

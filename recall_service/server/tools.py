@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import msgspec
 from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
@@ -12,7 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from recall_service.errors import FunesError
-from recall_service.quoting import JSON_MARK, inert
+from recall_service.quoting import inert
 from recall_service.search.replies import REPLY_CHARS, SKETCH_CHARS
 from recall_service.server.backend import Backend, Remember
 from recall_service.server.callers import caller_of
@@ -122,15 +121,13 @@ class Tools:
     async def status(self) -> str:
         """What the memory holds, by agent and machine, and what is pending or failing. Call it when `recall` misses
         something that should be there."""
-        return await self._answer(
-            lambda answers: msgspec.json.encode(JSON_MARK | msgspec.structs.asdict(answers.status())).decode()
-        )
+        return await self._answer(lambda answers: answers.status_text())
 
     async def remember(
         self,
         text: Annotated[str, Field(description="Markdown that makes sense without this session.")],
         project: Annotated[str, Field(description="The current project, unless given.")] = "",
-        supersedes: Annotated[str, Field(description="SESSION:TURN of a passage that no longer holds.")] = "",
+        supersedes: Annotated[str, Field(description="SESSION:SEQ of a passage that no longer holds.")] = "",
     ) -> str:
         """Save a note that every agent's `recall` will find. Call it when the user asks you to remember something, or
         when a recalled decision has been reversed. Sessions are stored anyway, so do not use it for a summary."""

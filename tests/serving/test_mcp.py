@@ -61,7 +61,7 @@ def test_an_agent_reads_with_every_tool_and_sees_new_rows_without_a_restart(tran
         assert "queue" not in await call(client, "get", session_id="fir", **{"from": 1})
         put_blocks(memory, session("Rename the zeppelin", session_id="second"))
         assert "zeppelin" in await call(client, "recall", query="zeppelin", brief=True)
-        assert json.loads(await call(client, "status"))["sessions"] == 2
+        assert "2 sessions in 4 chunks" in await call(client, "status")
 
     target = stdio(host, "--agent", "pi") if transport == "stdio" else serve(host.settings) + "/mcp"
     talk(target, conversation, mode=mode)

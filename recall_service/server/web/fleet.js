@@ -21,7 +21,7 @@ export async function fleet() {
     tile("Passages", reply.chunks),
     tile("Waiting for vectors", reply.vectors_pending),
   );
-  const most = Math.max(1, ...members.flatMap((member) => [member.sessions, member.calls ?? 0]));
+  const most = (field) => Math.max(1, ...members.map((member) => member[field] ?? 0));
   const hosts = [...Map.groupBy(members, (member) => member.host)].map(([host, agents]) =>
     h("section.card.host", meta(h("h2", host), host === reply.host && "this machine"), table(agents, most, Boolean(reply.remote))),
   );
@@ -29,13 +29,13 @@ export async function fleet() {
 }
 
 function table(members, most, isShared) {
-  const share = (kind, value) => h(`td.${kind}`, value === null ? "–" : h("div.share", { "--share": value / most }, number(value)));
+  const share = (value, field) => (value === null ? "–" : h("div.share", { "--share": value / most(field) }, number(value)));
   const row = (member) =>
     h(
       "tr",
       h("td", agentBadge(member.agent)),
-      share("sessions", member.sessions),
-      share("recalls", member.calls),
+      h("td", share(member.sessions, "sessions")),
+      h("td.recalls", share(member.calls, "calls")),
       h("td.when", member.active ?? "–"),
       isShared && h("td.when", member.published ?? "–"),
       h("td.flags", member.flags.map((flag) => h("span.flag", flag))),

@@ -8,6 +8,7 @@ const ROLES = [["user", "User"], ["assistant", "Agent"], ["tool", "Tools"], ["no
 const TYPES = [["text", "Messages"], ["thinking", "Thinking"], ["tool_use", "Tool calls"], ["tool_result", "Tool output"]];
 const FEW_HITS = 8;
 const MANY_HITS = 40;
+const DEEP_CHARS = 16_000; // A hit further into its block than this is opened at that place.
 
 export async function search(params) {
   const { q = "", exact, k, ...filters } = params;
@@ -53,7 +54,8 @@ async function hits(params, filters) {
   const pattern = wordsPattern(q);
   const cards = reply.hits.map((hit) => {
     const text = excerpt(hit.text, pattern);
-    return card(hit, { q }, isTool(hit) ? marked(text, pattern) : inline(text, pattern), (hit.superseded_by ?? []).map(superseded));
+    const at = hit.start > DEEP_CHARS ? `${hit.block_id}:${hit.start}` : null;
+    return card(hit, { q, at }, (isTool(hit) ? marked : inline)(text, pattern), hit.superseded_by.map(superseded));
   });
   const more = link("search", { ...params, k: MANY_HITS });
   return [
@@ -93,7 +95,7 @@ async function latest(filters) {
 }
 
 const isTool = (found) => found.block_type.startsWith("tool");
-const superseded = (note) => h("p.notice.warn", h("strong", "Superseded: "), note);
+const superseded = (note) => h("p.notice.warn", h("strong", "Superseded by "), note);
 const section = (title, count, items) => h("section", h("header.title", h("h2", title), h("span", count)), h("div.list", items));
 const provenance = (it, ...more) => meta(agentBadge(it.agent), h("strong", it.project), it.host, ...more);
 
