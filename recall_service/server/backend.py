@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import anyio.to_thread
 
 from recall_service.errors import FunesError, MemoryUnusable
+from recall_service.failures import describe
 from recall_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -34,8 +35,8 @@ class Backend:
             return await anyio.to_thread.run_sync(
                 lambda: work(self._loaded()), limiter=self._limiter, abandon_on_cancel=True
             )
-        except OSError as error:
-            raise MemoryUnusable(f"Cannot use the memory: {error}. Run `funes doctor`.") from None
+        except (OSError, ValueError) as error:
+            raise MemoryUnusable(describe(error)) from None
 
     def warm_up(self, after_s: float = 0) -> None:
         """Load the tables and models in the background, once."""
@@ -45,7 +46,8 @@ class Backend:
             timer.start()
 
     def _warm(self) -> None:
-        with suppress(FunesError, OSError):  # The first real call meets the same failure, and has someone to tell.
+        # The first real call meets the same failure, and has someone to tell.
+        with suppress(FunesError, OSError, ValueError):
             self._loaded().warm_up()
 
     def _loaded(self) -> "Answers":

@@ -142,3 +142,13 @@ def test_sixteen_clients_get_answers_while_rows_are_written_and_erased(client, m
             finish_erasing(memory)
 
     assert set(replies) == {(200, True)}
+
+
+def test_a_damaged_table_is_reported_with_the_next_step_and_the_server_lives_on(client, memory):
+    for path in memory.folder.glob("chunks.lance/data/*"):
+        path.write_bytes(bytes(path.stat().st_size))
+
+    response = client.get("/api/sessions")
+
+    assert (response.status_code, "funes doctor" in response.json()["error"]) == (503, True)
+    assert client.get("/healthz").is_success
