@@ -1,7 +1,7 @@
 """The pool of chunks worth scoring: the best by words and the best by meaning, each distinct text once."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import lance
 import numpy as np
@@ -21,8 +21,8 @@ POOL_BY_WORDS = 40
 POOL_OF_PROSE = 25
 POOL_BY_MEANING = 70
 PARTITIONS_PROBED = 12
-_LISTED = ("chunk_id", "text_hash", "ts_ms", "block_type")
-_POOLED = (*_LISTED, "text", "session_id", "seq", "role", "start", "block_chars")
+_LISTED = ("chunk_id", "text_hash", "ts_ms")
+_POOLED = (*_LISTED, "text", "block_type", "session_id", "seq", "role", "block_chars")
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,27 @@ class Pool:
     bm25: Scores
     closeness: Scores
     """Of each row's closest window: 0 if it is no closer than the farthest found, and 1 for the query itself."""
+    vectors: int
 
 
-def nearest_windows(vectors: lance.LanceDataset, query: Scores, where: str | None) -> pa.Table:
+class Nearest(NamedTuple):
+    windows: pa.Table
+    of_vectors: int
+
+
+def nearest_windows(vectors: lance.LanceDataset, query: Scores, where: str | None) -> Nearest:
     nearest = {"column": "vector", "q": query, "k": WINDOW_ROWS, "metric": "cosine"}
     nearest |= {"minimum_nprobes": PARTITIONS_PROBED}
-    return vectors.to_table(columns=[*_LISTED, "_distance"], nearest=nearest, filter=where, prefilter=True)
+    windows = vectors.to_table(columns=[*_LISTED, "_distance"], nearest=nearest, filter=where, prefilter=True)
+    return Nearest(windows, vectors.count_rows() if len(windows) == WINDOW_ROWS else len(windows))
 
 
-def gather(chunks: lance.LanceDataset, words: Words, windows: pa.Table | None, where: str | None, k: int) -> Pool:
-    matches = search_words(chunks, words.query, _LISTED, WORD_ROWS, where)
+def best_matches(chunks: lance.LanceDataset, words: Words, where: str | None) -> pa.Table:
+    return search_words(chunks, words.query, [*_LISTED, "block_type"], WORD_ROWS, where)
+
+
+def gather(chunks: lance.LanceDataset, matches: pa.Table, nearest: Nearest | None, k: int) -> Pool:
+    windows, vectors = nearest or (None, 0)
     by_words = distinct(matches, "_score", "descending")
     # Tool output is nine tenths of the text, and would leave no room for what was said about it.
     prose = by_words.filter(pc.is_in(by_words["block_type"], pa.array(PROSE_TYPES)))
@@ -51,7 +62,7 @@ def gather(chunks: lance.LanceDataset, words: Words, windows: pa.Table | None, w
     rows = distinct(
         chunks.to_table(columns=list(_POOLED), filter=one_of("chunk_id", sorted(ids))), "text_hash", "ascending"
     )
-    return Pool(rows, _first_by_text(rows, matches, "_score", 0), _closeness(rows, windows))
+    return Pool(rows, _first_by_text(rows, matches, "_score", 0), _closeness(rows, windows), vectors)
 
 
 def distinct(rows: pa.Table, column: str, order: str) -> pa.Table:

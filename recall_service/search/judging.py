@@ -15,12 +15,13 @@ RERANKED = 12
 PAIR_TOKENS = 320
 OPINION_WEIGHT = 0.2
 LEADERS = 4
-ENOUGH_EVIDENCE = 8.0
+# By the number of vectors. Closeness is measured against the farthest window found, which is farther among fewer.
+ENOUGH_EVIDENCE = {5: 7.0, 30: 9.2, 300: 9.2, 10_000: 8.0, 300_000: 7.0}
 ENOUGH_WORDS = 0.85
 ENOUGH_WORDS_WITHOUT_MEANING = 0.6
 
 
-def is_weak(signals: Signals, scores: Scores) -> bool:
+def is_weak(signals: Signals, scores: Scores, vectors: int) -> bool:
     """Fitted on questions that the memory answers, against questions about projects that it never saw."""
     leaders = np.argsort(-scores)[:LEADERS]
     words = signals.values["words_in_nearby_turns"][leaders].max()
@@ -28,7 +29,8 @@ def is_weak(signals: Signals, scores: Scores) -> bool:
     if not meaning:
         return bool(words < ENOUGH_WORDS_WITHOUT_MEANING)
     evidence = 0.3 * scores.max() + 3 * words + 12 * meaning
-    return bool(evidence < ENOUGH_EVIDENCE and signals.in_a_line[leaders].max() < ENOUGH_WORDS)
+    enough = np.interp(np.log1p(vectors), np.log1p([*ENOUGH_EVIDENCE]), [*ENOUGH_EVIDENCE.values()])
+    return bool(evidence < enough and signals.in_a_line[leaders].max() < ENOUGH_WORDS)
 
 
 def reranked(reranker: "Reranker", query: str, texts: Sequence[str], scores: Scores, count: int) -> Scores:

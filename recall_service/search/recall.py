@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import lance
@@ -12,7 +13,7 @@ import pyarrow as pa
 from recall_service.errors import ModelUnavailable
 from recall_service.remote.reading import is_other, refresh_in_background, staleness
 from recall_service.search import judging, ranking
-from recall_service.search.candidates import Pool, gather, nearest_windows
+from recall_service.search.candidates import Nearest, Pool, best_matches, gather, nearest_windows
 from recall_service.search.hits import Chosen, as_hits
 from recall_service.search.mentions import mentions
 from recall_service.search.request import RecallRequest, Reply
@@ -28,6 +29,7 @@ RETRY_MODEL_AFTER_S = 120
 # A score of this many points is shown as 0.5, and is about where `weak` begins.
 MIDDLE_SCORE, SCORE_SPREAD = 6, 3
 Model = TypeVar("Model")
+_BESIDE = ThreadPoolExecutor(4, thread_name_prefix="recall")
 
 
 class Recaller:
@@ -63,11 +65,15 @@ class Recaller:
     def pool(
         self, chunks: lance.LanceDataset, query: str, where: str | None, k: int, remarks: list[str]
     ) -> tuple[Words, Pool]:
+        # Both searches spend their time outside the GIL, so they run side by side.
+        nearest = _BESIDE.submit(self._nearest, query, where, remarks)
         words = read_query(chunks, query)
+        matches = best_matches(chunks, words, where)
+        pool = gather(chunks, matches, nearest.result(), k)
         remarks += [
             f'Nothing holds "{typed}", so "{meant}" was searched too.' for typed, meant in words.corrections.items()
         ]
-        return words, gather(chunks, words, self._nearest(query, where, remarks), where, k)
+        return words, pool
 
     def _search(self, request: RecallRequest, remarks: list[str]) -> tuple[list[Chosen], bool]:
         where = request.filters.where()
@@ -85,7 +91,7 @@ class Recaller:
         texts, ts_ms, ids = (pool.rows[name].to_pylist() for name in ("text", "ts_ms", "chunk_id"))
         signals = read_signals(request.query, words.terms, pool)
         scores = ranking.score(signals, ts_ms, request.half_life_days)
-        weak = judging.is_weak(signals, scores)
+        weak = judging.is_weak(signals, scores, pool.vectors)
         if request.candidates if request.rerank is None else request.rerank:
             from recall_service.models.reranker import load_reranker
 
@@ -99,7 +105,7 @@ class Recaller:
         best = ranking.order(scores, texts, ts_ms, newer_first=request.half_life_days > 0)[: request.k]
         return [Chosen(ids[place], _shown(score), int(signals.focus[place])) for place, score in best], weak
 
-    def _nearest(self, query: str, where: str | None, remarks: list[str]) -> pa.Table | None:
+    def _nearest(self, query: str, where: str | None, remarks: list[str]) -> Nearest | None:
         # Read once: the pointer may move during a query, and the table must be the embedder's own.
         model = self.memory.state.model
         if model is None or (vectors := self.memory.vectors(model)) is None:

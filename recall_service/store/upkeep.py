@@ -16,6 +16,7 @@ from recall_service.store.writer import ERASE_MARKER, bury
 
 SMALL_FRAGMENT_ROWS = 4096
 MAX_SMALL_FRAGMENTS = 12
+MAX_FRAGMENTS = 64
 # A query lasts milliseconds and starts from the newest version, and `Memory.reading` tries again if its version goes.
 KEPT_VERSIONS = 6
 MAX_VERSIONS = 30
@@ -49,6 +50,8 @@ def tidy(memory: Memory, *, thorough: bool = False) -> dict[str, TableShape]:
             indexes.merge_segments(table, max_segments=1 if thorough else 2 if crowded else indexes.MAX_SEGMENTS)
             if crowded:
                 table.optimize.compact_files(target_rows_per_fragment=SMALL_FRAGMENT_ROWS * 2)
+            if len(table.get_fragments()) > MAX_FRAGMENTS:
+                table.optimize.compact_files(target_rows_per_fragment=4 * table.count_rows() // MAX_FRAGMENTS)
             if thorough or table.count_versions() > MAX_VERSIONS:
                 _drop_old_versions(table, keep=1 if thorough else KEPT_VERSIONS)
             segments = max((len(index.segments) for index in table.describe_indices()), default=0)
