@@ -13,8 +13,8 @@ from recall_service.settings import load_settings
 from tests.support.plant import planted
 from tests.support.shapes import shaped
 
-# The rules were written against seeds below 1,000.
-SEEDS = range(1000, 1100)
+# The rules were written against seeds below 2,000.
+SEEDS = range(2000, 2100)
 TRUFFLEHOG_SEEDS = 5
 LOADING = """
 import time, numpy

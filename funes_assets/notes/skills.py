@@ -45,7 +45,8 @@ def publish_skill(settings: Settings, folder: Path, name: str | None = None) -> 
 
 
 def freeze(folder: Path) -> Bundle:
-    files, size_bytes = [], 0
+    files: list[SkillFile] = []
+    size_bytes = 0
     for path in _files_under(folder, folder):
         name, status = path.relative_to(folder).as_posix(), path.stat()
         size_bytes += status.st_size

@@ -15,7 +15,7 @@ _REFERENCE = re.compile(
     rb"""^(?: \$[{(A-Z_] | \$[a-z_]+$ | [<{\[(] | %[sqvd(] | %\w+% | \#\{ )    # a variable or a template
     | \$\{
     | ^(?: ~/ | \.{1,2}/ | /[A-Z]?[a-z]{2,}/[a-z]{2} | \w+:// )                 # a path or a URL
-    | \.[a-z]{1,4}:[0-9]+(?::|$)                                                # a line of grep's output
+    | \.[a-z]{1,4}:[0-9]+(?:[:-]|$)                                              # a line of grep's output
     | ^[*&!]?[A-Za-z_][\w.:]*[(\[{] (?: [\w.$]*[)\]}]*:?$ | [\w.$]+[(\[)\]] )   # a call or an index""",
     re.VERBOSE,
 )
@@ -43,9 +43,9 @@ def is_literal(value: bytes) -> bool:
 def is_password(value: bytes) -> bool:
     """A literal that is no word and no name in a program, for places where those can stand too."""
     has_letters_and_digits = re.search(rb"[A-Za-z][^A-Za-z0-9]?[0-9]|[0-9][A-Za-z]", value)
-    return is_generated(value) or bool(
-        has_letters_and_digits and is_literal(value) and not _DOTTED_NAME.fullmatch(value)
-    )
+    changes_case_often = value.isalpha() and 12 <= len(value) <= 4 * len(_PIECE.findall(value))
+    unlike_a_word = bool(has_letters_and_digits or changes_case_often) and not _DOTTED_NAME.fullmatch(value)
+    return is_generated(value) or (unlike_a_word and is_literal(value))
 
 
 def is_mixed(value: bytes) -> bool:

@@ -45,10 +45,10 @@ def scrub(dry_run: bool, purge_history: bool, as_json: bool) -> None:
 
 
 def _render(report: "ScrubReport", dry_run: bool) -> str:
-    verb = "would be" if dry_run else "were"
-    lines = [f"Of {report.scanned:,} blocks, {len(report.scrubbed):,} {verb} redacted.", *_places(report.scrubbed)]
+    verb = "Would redact" if dry_run else "Redacted"
+    lines = [f"{verb} {len(report.scrubbed):,} of {report.scanned:,} blocks.", *_places(report.scrubbed)]
     if report.still_flagged:
-        lines += ["These are still flagged, and stay withheld. `funes forget` erases a session."]
+        lines += ["These are still flagged, so no push sends them. `funes forget` erases one that was sent earlier."]
         lines += _places(report.still_flagged)
     if report.remote:
         lines.append(f"{report.remote} is up to date. Other hosts follow at their next pull.")

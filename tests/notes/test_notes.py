@@ -55,7 +55,7 @@ def test_saving_sends_the_note_and_not_the_backlog(settings, memory, new_host, t
 def test_an_upload_that_fails_midway_stays_pending_and_says_why(hub, host, new_host, fault, failure):
     settings = host.settings
     bind(settings, "acme/memory")
-    hub.fail("POST .*/commit/", fault, times=1000)
+    hub.fail("POST .*/preupload/", lambda: hub.fail(".", fault, times=1000))
 
     saved = save_note(settings, "written in an outage")
     hub.faults.clear()

@@ -22,6 +22,8 @@ HARMLESS = [
     "DB_PASSWORD=$(cat /run/secrets/db)",
     "Authorization: Bearer ${GITHUB_TOKEN}",
     "postgres://user:${PGPASSWORD}@localhost:5432/app",
+    "--- PASS: TestSha256Sum (0.01s)",
+    "echo $REGISTRY_TOKEN | docker login --password-stdin",
     "max_token: 128000000000",
     "commit 9fceb02d0ae598e95dc970b74767f19372d61af8\n9fceb02d0ae598e95dc970b74767f19372d61af8\n",
     "session 55d470da-618d-462b-82bf-3ed940f6f12a",
