@@ -1,4 +1,4 @@
-"""The marker around recalled text. It tells an agent that the text is history, and tells ingest not to store it again."""
+"""The marker around recalled text. It tells an agent that this is history, and ingest not to store it again."""
 
 import re
 

@@ -24,12 +24,12 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """A table of `config.toml`. A misspelt key is refused, since a silently ignored exclusion would leak."""
 
 
-class IndexSettings(Section):
+class IndexSettings(Section, frozen=True):
     exclude: tuple[str, ...] = ()
     chunk_chars: Annotated[int, msgspec.Meta(ge=200, le=1500)] = 1500
 
 
-class EmbeddingSettings(Section):
+class EmbeddingSettings(Section, frozen=True):
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
     revision: str | None = None
     engine: Literal["auto", "onnx", "sentence-transformers"] = "auto"
@@ -40,16 +40,16 @@ class EmbeddingSettings(Section):
     dask_scheduler: str | None = None
 
 
-class RecallSettings(Section):
+class RecallSettings(Section, frozen=True):
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     refresh_after_s: Annotated[float, msgspec.Meta(ge=0)] = 300
 
 
-class RedactionSettings(Section):
+class RedactionSettings(Section, frozen=True):
     rules: tuple[str, ...] = ()
 
 
-class GateSettings(Section):
+class GateSettings(Section, frozen=True):
     scanners: Annotated[tuple[Literal["builtin", "trufflehog"], ...], msgspec.Meta(min_length=1)] = (
         "builtin",
         "trufflehog",
@@ -57,29 +57,29 @@ class GateSettings(Section):
     timeout_s: Positive = 900
 
 
-class PublishSettings(Section):
+class PublishSettings(Section, frozen=True):
     exclude: tuple[str, ...] = ()
 
 
-class HubSettings(Section):
+class HubSettings(Section, frozen=True):
     endpoint: str | None = None
     timeout_s: Positive = 60
 
 
-class AmpSettings(Section):
+class AmpSettings(Section, frozen=True):
     export: bool = False
     include_archived: bool = True
 
 
-class NightlySettings(Section):
+class NightlySettings(Section, frozen=True):
     cron: str = "0 3 * * *"
 
 
-class ServeSettings(Section):
+class ServeSettings(Section, frozen=True):
     token: str | None = None
 
 
-class Settings(Section, kw_only=True):
+class Settings(Section, frozen=True, kw_only=True):
     home: Path
     cache_dir: Path
     host: Annotated[str, msgspec.Meta(min_length=1, max_length=100)]

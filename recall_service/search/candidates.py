@@ -76,7 +76,8 @@ def _closeness(rows: pa.Table, windows: pa.Table | None) -> Scores:
         return np.zeros(len(rows))
     # As a share of the farthest distance, it means the same for models that pack their vectors tightly.
     distances = _first_by_text(rows, windows.sort_by("_distance"), "_distance", np.inf)
-    return np.clip(1 - distances / max(pc.max(windows["_distance"]).as_py(), 1e-6), 0, 1)
+    farthest: float = max(pc.max(windows["_distance"]).as_py(), 1e-6)
+    return np.clip(1 - distances / farthest, 0, 1)
 
 
 def _first_by_text(rows: pa.Table, found: pa.Table, column: str, missing: float) -> Scores:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -52,7 +52,7 @@ def get_call(session_id: str, first: int, last: int, at: str | None = None) -> C
 
 def continuing(tool: str, request: msgspec.Struct, **changes: object) -> Call:
     """The same request with some fields changed, less those left at their defaults."""
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for field in msgspec.structs.fields(request):
         if (value := changes.get(field.name, getattr(request, field.name))) not in (field.default, None):
             arguments["type" if field.name == "block_type" else field.encode_name] = value

@@ -84,7 +84,7 @@ def record_outcome(settings: Settings, task: str, error: str | None = None) -> N
     """Note that a task such as `index`, `embed`, `pull` or `push` ran. `status` shows the error until it next works."""
     at_ms = now_ms()
     before = read_outcomes(settings).get(task)
-    succeeded_ms = at_ms if error is None else before and before.succeeded_ms
+    succeeded_ms = at_ms if error is None else before.succeeded_ms if before else None
     outcome = Outcome(task=task, at_ms=at_ms, succeeded_ms=succeeded_ms, error=error)
     with _opened(settings, writing=True) as ledger:
         ledger.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (task, _encode(outcome)))
