@@ -1,19 +1,17 @@
 """What every asset is handed: the settings, whoever started the run, and the edge that keeps text out of Dagster."""
 
-import os
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 
 import dagster as dg
 
 from funes_assets.ingest import IngestReport
-from recall_service.errors import FunesError, Offline, RemoteError
+from recall_service.errors import Offline, RemoteError
+from recall_service.failures import describe
 from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 
@@ -91,19 +89,6 @@ class Funes:
             self.caller.errors[name] = error
             may_pass = self.caller.patient and type(error) in (Offline, RemoteError)
             raise dg.Failure(describe(error), allow_retries=may_pass) from None
-
-
-def describe(error: BaseException) -> str:
-    """A failure in words that hold no transcript text. A library's own message may quote what it choked on."""
-    if isinstance(error, FunesError):
-        return str(error)
-    if isinstance(error, OSError) and error.errno:
-        return f"{os.strerror(error.errno)}: {error.filename or 'the home folder'}."
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}. Its message may quote a "
-        "transcript, so it is left out. Run the command with FUNES_DEBUG=1 to see it."
-    )
 
 
 def _name(context: dg.AssetExecutionContext) -> str:

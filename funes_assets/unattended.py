@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from recall_service.errors import FunesError, MissingExtra
+from recall_service.failures import describe
 from recall_service.settings import Settings
 from recall_service.store.ledger import record_outcome
 
@@ -36,10 +37,4 @@ def embed_step(settings: Settings, deadline: float, max_chunks: int | None = Non
 
 
 def _explain(error: Exception) -> str:
-    """A library's message may quote a transcript, so only our own and the system's are kept."""
-    if isinstance(error, FunesError):
-        return str(error)
-    if isinstance(error, ModuleNotFoundError):
-        return str(MissingExtra("pipeline", "Indexing"))
-    reason = getattr(error, "strerror", None) or type(error).__name__
-    return f"It failed in the background ({reason}). Run `funes index` or `funes push` to see more."
+    return describe(MissingExtra("pipeline", "Indexing") if isinstance(error, ModuleNotFoundError) else error)

@@ -2,11 +2,12 @@
 
 import msgspec
 
-from funes_assets.resources import Caller, describe
+from funes_assets.resources import Caller
 from pipelines.bars import bar
 from pipelines.jobs import covering
 from pipelines.runs import run_job
 from pipelines.summary import IndexSummary, render_index, summarise
+from recall_service.failures import describe
 from recall_service.quoting import inert
 from recall_service.search.replies import counted
 from recall_service.settings import Settings

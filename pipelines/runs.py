@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from funes_assets.resources import Caller, describe
+from funes_assets.resources import Caller
 from pipelines.bars import bar
 from pipelines.definitions import build_graph
 from pipelines.instance import open_instance
 from pipelines.liveness import close_dead_runs
 from recall_service.errors import FunesError
+from recall_service.failures import describe
 from recall_service.remote.binding import require_binding
 from recall_service.settings import Settings
 
@@ -49,6 +50,6 @@ def run_push(settings: Settings) -> "PublishReport":
 
 def raise_first_error(caller: Caller) -> None:
     for error in caller.errors.values():
-        if isinstance(error, FunesError | OSError | ModuleNotFoundError) or os.environ.get("FUNES_DEBUG"):
+        if isinstance(error, FunesError | ModuleNotFoundError) or os.environ.get("FUNES_DEBUG"):
             raise error
         raise FunesError(describe(error))

@@ -13,20 +13,27 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.option("--repair", is_flag=True, help="Instead, read every table through, and rebuild those that are damaged.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(repair: bool, as_json: bool) -> None:
     """Check the agents, the binding, the scanner, the models and the backlog.
 
     Each fault comes with the command that mends it. The exit status is 1 if there is a fault, and 0 for warnings.
 
     \b
-    Example:
+    Examples:
       funes doctor
+      funes doctor --repair
     """
     from funes_assets.checkup import check_up
     from recall_service.agents.launch import this_program
     from recall_service.settings import load_settings
 
+    if repair:
+        from funes_assets.repair import render_repair, repair_memory
+
+        show(repair_memory(load_settings()), as_json, render_repair)
+        return
     checks = check_up(load_settings(), this_program())
     healthy = all(check.state != "fault" for check in checks)
     show({"healthy": healthy, "checks": checks}, as_json, lambda _: _render(checks))

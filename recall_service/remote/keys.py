@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recall_service.errors import MemoryUnusable
 from recall_service.files import write_atomically
 from recall_service.remote.layout import BLOCKS
 from recall_service.remote.mirror import Mirror
@@ -55,12 +54,14 @@ def read_keys(mirror: Mirror, folder: str) -> pa.Table:
     paths, tables = [], []
     for path in sorted(path for path in known_segments(mirror) if path.startswith(folder)):
         try:
-            tables.append(pa.ipc.open_stream(_file(mirror, path).read_bytes()).read_all())
-            paths.append(path)
+            content = _file(mirror, path).read_bytes()
         except FileNotFoundError:  # `status` takes no lock, and a pull has just dropped it.
             continue
-        except pa.ArrowInvalid:
-            raise MemoryUnusable(f"{mirror.folder} is damaged. Delete that folder and run `funes pull`.") from None
+        try:
+            tables.append(pa.ipc.open_stream(content).read_all())
+            paths.append(path)
+        except (pa.ArrowInvalid, OSError):
+            raise mirror.damaged() from None
     numbers = np.repeat(np.arange(len(paths), dtype=np.int32), [len(table) for table in tables])
     segments = pa.DictionaryArray.from_arrays(numbers, pa.array(paths, pa.string()))
     return pa.concat_tables([schema.empty_table(), *tables]).append_column(_SEGMENT, segments).combine_chunks()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 import xxhash
 
+from recall_service.errors import MemoryUnusable
 from recall_service.files import write_atomically
 from recall_service.remote.address import folder_name
 from recall_service.remote.binding import read_binding
@@ -72,7 +73,13 @@ class Mirror:
     def manifest(self) -> Manifest:
         """The last sound one that was seen."""
         content = self.document(MANIFEST)
-        return Manifest() if content is None else msgspec.json.decode(content, type=Manifest)
+        try:
+            return Manifest() if content is None else msgspec.json.decode(content, type=Manifest)
+        except ValueError:
+            raise self.damaged() from None
+
+    def damaged(self) -> MemoryUnusable:
+        return MemoryUnusable(f"{self.folder} is damaged. Delete that folder and run `funes pull`.")
 
     def document_file(self, path: str) -> Path:
         # Named by a hash, so that no path which a remote chose is ever a path here.
