@@ -22,7 +22,7 @@ from recall_service.search.signals import read_signals
 
 SHRINKAGE = 0.3
 # How much one question of each kind counts, so that the many cheap ones do not drown the written ones.
-WRITTEN, KNOWN_ITEM, CHAT = 1.0, 0.4, 0.25
+WRITTEN, KNOWN_ITEM, CHAT = 1.0, 0.4, 0.15
 KNOWN_ITEMS_A_KIND = 45
 Example = tuple[np.ndarray, np.ndarray, float]
 
@@ -88,7 +88,7 @@ def main() -> None:
         ]
         for machine, questions in islice(locomo(bench), 0, None, 2):
             data += examples(
-                machine, questions[::2], lambda row, asked: (row["session_id"], row["seq"]) in asked["turns"], CHAT
+                machine, questions, lambda row, asked: (row["session_id"], row["seq"]) in asked["turns"], CHAT
             )
     for name, weight in zip(WEIGHTS, fit(data), strict=True):
         print(f'    "{name}": {weight:.1f},')

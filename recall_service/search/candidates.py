@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recall_service.search.words import Words, search_words
-from recall_service.store.filters import one_of
+from recall_service.store.filters import all_of, one_of
 from recall_service.store.schema import PROSE_TYPES
 
 Scores = NDArray[np.floating[Any]]
@@ -20,9 +20,10 @@ WINDOW_ROWS = 300
 POOL_BY_WORDS = 40
 POOL_OF_PROSE = 25
 POOL_BY_MEANING = 70
+LEADING_MATCHES = 10
 PARTITIONS_PROBED = 12
 _LISTED = ("chunk_id", "text_hash", "ts_ms")
-_POOLED = (*_LISTED, "text", "block_type", "session_id", "seq", "role", "block_chars")
+_POOLED = (*_LISTED, "text", "block_type", "session_id", "seq", "role", "tool_use_id", "block_chars")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def best_matches(chunks: lance.LanceDataset, words: Words, where: str | None) ->
     return search_words(chunks, words.query, [*_LISTED, "block_type"], WORD_ROWS, where)
 
 
-def gather(chunks: lance.LanceDataset, matches: pa.Table, nearest: Nearest | None, k: int) -> Pool:
+def gather(chunks: lance.LanceDataset, matches: pa.Table, nearest: Nearest | None, where: str | None, k: int) -> Pool:
     windows, vectors = nearest or (None, 0)
     by_words = distinct(matches, "_score", "descending")
     # Tool output is nine tenths of the text, and would leave no room for what was said about it.
@@ -59,10 +60,22 @@ def gather(chunks: lance.LanceDataset, matches: pa.Table, nearest: Nearest | Non
     if windows is not None:
         lists.append(distinct(windows, "_distance", "ascending")[: max(POOL_BY_MEANING, k)])
     ids = {chunk_id for listed in lists for chunk_id in listed["chunk_id"].to_pylist()}
+    rows = chunks.to_table(columns=list(_POOLED), filter=one_of("chunk_id", sorted(ids)))
     rows = distinct(
-        chunks.to_table(columns=list(_POOLED), filter=one_of("chunk_id", sorted(ids))), "text_hash", "ascending"
+        pa.concat_tables([rows, _results_of_calls(chunks, rows, by_words, where)]), "text_hash", "ascending"
     )
     return Pool(rows, _first_by_text(rows, matches, "_score", 0), _closeness(rows, windows), vectors)
+
+
+def _results_of_calls(chunks: lance.LanceDataset, rows: pa.Table, by_words: pa.Table, where: str | None) -> pa.Table:
+    """A question about what a command printed matches the command, and often no word of its output."""
+    leading = rows.filter(pc.is_in(rows["chunk_id"], by_words["chunk_id"][:LEADING_MATCHES]))
+    calls = leading.filter(pc.and_(pc.equal(leading["block_type"], "tool_use"), leading["tool_use_id"].is_valid()))
+    if not len(calls):
+        return calls
+    theirs = (one_of(name, calls[name].to_pylist()) for name in ("session_id", "tool_use_id"))
+    results = all_of(*theirs, "block_type = 'tool_result' AND start = 0", where)
+    return chunks.to_table(columns=list(_POOLED), filter=results, limit=2 * LEADING_MATCHES)
 
 
 def distinct(rows: pa.Table, column: str, order: str) -> pa.Table:

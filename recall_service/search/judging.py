@@ -16,7 +16,7 @@ PAIR_TOKENS = 320
 OPINION_WEIGHT = 0.2
 LEADERS = 4
 # By the number of vectors. Closeness is measured against the farthest window found, which is farther among fewer.
-ENOUGH_EVIDENCE = {5: 7.0, 30: 9.2, 300: 9.2, 10_000: 8.0, 300_000: 7.0}
+ENOUGH_EVIDENCE = {5: 7.0, 30: 9.2, 300: 9.2, 10_000: 7.8, 300_000: 7.0}
 ENOUGH_WORDS = 0.85
 ENOUGH_WORDS_WITHOUT_MEANING = 0.6
 

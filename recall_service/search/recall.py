@@ -69,7 +69,7 @@ class Recaller:
         nearest = _BESIDE.submit(self._nearest, query, where, remarks)
         words = read_query(chunks, query)
         matches = best_matches(chunks, words, where)
-        pool = gather(chunks, matches, nearest.result(), k)
+        pool = gather(chunks, matches, nearest.result(), where, k)
         remarks += [
             f'Nothing holds "{typed}", so "{meant}" was searched too.' for typed, meant in words.corrections.items()
         ]

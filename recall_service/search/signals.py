@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recall_service.search.candidates import Pool, Scores
+from recall_service.search.periods import nearness_to_named_time
 from recall_service.search.words import Term
 from recall_service.store.schema import PROSE_TYPES
 
@@ -17,6 +18,7 @@ CELL_CHARS = 60
 PAIR_GAP_CHARS = 12
 CONTEXT_TURNS = 15
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_ASKS_FOR_FACT = re.compile(r"\s*(?:what|which|how (?:many|much|long|big))\b", re.IGNORECASE)
 _GIVES_REASON = re.compile(r"because|since|so that|, so|reason|instead of|rather than|caus")
 
 
@@ -61,6 +63,8 @@ def read_signals(query: str, terms: list[Term], pool: Pool) -> Signals:
         "meaning_of_prompt": (nearness * (turns_after > 0) * user * closest).max(axis=1),
         "meaning_in_session": (together * ~np.eye(len(texts), dtype=bool) * closest).max(axis=1),
         "reason_for_why": prose * np.array([asks_why and bool(_GIVES_REASON.search(text)) for text in texts]),
+        "output_for_what": ~prose * bool(_ASKS_FOR_FACT.match(query)),
+        "at_named_time": nearness_to_named_time(query, rows["ts_ms"]),
         "length_of_prose": prose * np.log(np.clip(chars, 20, 400) / 400),
         "length_of_tool": ~prose * np.log(np.clip(chars, 30, 1000) / 1000),
         "part_of_long_prose": prose * np.log(np.clip(rows["block_chars"], 1000, 20_000) / 1000),

@@ -186,3 +186,16 @@ def test_an_empty_memory_and_a_bad_date_get_clear_messages(host):
     refused = host.attempt("recall", "anything", "--since", "last tuesday")
     assert (refused.returncode, "2026-10-19" in refused.stderr, "Traceback" in refused.stderr) == (1, True, False)
     assert not (host.home / "funes-home").exists()
+
+
+@pytest.mark.parametrize("when", ["in March", "on 12 March 2026", "on March 12th", "around 2026-03-12"])
+def test_a_named_time_picks_among_equal_matches(ask, when):
+    march = block("We deployed the checkout service.", 1, "march", ts_ms=MORNING_MS - 221 * DAY_MS)
+    october = block("Today we deployed billing, with no downtime at all.", 1, "october")
+    assert ask(march, october)(f"what was deployed {when}").hits[0].session_id == "march"
+
+
+def test_a_command_s_output_is_found_by_the_command(ask):
+    call = block("command: terraform workspace show", 1, "ops", block_type="tool_use", tool_use_id="c1")
+    result = block("eu-blue", 2, "ops", block_type="tool_result", role="tool", tool_use_id="c1")
+    assert "eu-blue" in [hit.text for hit in ask(call, result)("what did terraform workspace show print", k=3).hits]
