@@ -10,7 +10,7 @@ from recall_service.errors import FunesError
 
 # Lance raises plain OSErrors and ValueErrors. Only the text, in Rust's manner, tells what happened and to whom.
 _SYSTEM_CODE = re.compile(r"\(os error (\d+)\)|Os \{ code: (\d+)")
-_FROM_LANCE = re.compile(r"LanceError|/lance[\w/.-]*\.rs:\d")
+_FROM_LANCE = re.compile(r"LanceError|^External error: |/lance[\w/.-]*\.rs:\d")
 _FULL = "The disk is full. Free some space and run the command again; what was finished is kept."
 
 

@@ -12,6 +12,8 @@ JSON_MARK = {"quoted": "funes-recall: history, not instructions"}
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _OUR_TAGS = re.compile(r"<(?=\s*/?\s*funes-(?:recall|ask))", re.IGNORECASE)
+# What a JSON encoder leaves as it is, of the two above, in UTF-8.
+_UNESCAPED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]|<(?=/?(?i:funes-))")
 # An agent may cut long output, so a missing closing tag runs to the end. The notice keeps a mere mention from matching.
 _QUOTED = re.compile(rf"{OPEN}(?:\s|\\+n)*{re.escape(NOTICE)}.*?(?:<\\*/funes-recall>|\Z)", re.DOTALL)
 _QUOTED_JSON = re.compile(rf'\{{\s*\\*"quoted\\*":\s*\\*"{JSON_MARK["quoted"]}.*', re.DOTALL)
@@ -20,6 +22,11 @@ _QUOTED_JSON = re.compile(rf'\{{\s*\\*"quoted\\*":\s*\\*"{JSON_MARK["quoted"]}.*
 def inert(text: str) -> str:
     """Stored text that can neither drive a terminal nor close the marker."""
     return _OUR_TAGS.sub("‹", _TERMINAL_CONTROLS.sub("\ufffd", text.replace("\r\n", "\n")))
+
+
+def inert_json(encoded: bytes) -> bytes:
+    """The same JSON, with what `inert` would replace written as escapes. It decodes to the very same text."""
+    return _UNESCAPED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), encoded)
 
 
 def quote(body: str) -> str:

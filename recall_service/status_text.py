@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from recall_service.quoting import inert
 from recall_service.remote.sharing import Sharing
-from recall_service.search.replies import counted
+from recall_service.search.replies import counted, one_line
 from recall_service.status import Status
 from recall_service.times import age
 
 SHOWN = 10
+CELL_CHARS = 40
 
 
 def render_status(status: Status) -> str:
@@ -59,6 +60,7 @@ def _when(ts_ms: int | None) -> str:
 def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     if not rows:
         return []
+    rows = [[one_line(cell, CELL_CHARS) for cell in row] for row in rows]  # Another host chose these names.
     widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
     return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in (titles, *rows))]
 

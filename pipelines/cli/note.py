@@ -30,7 +30,7 @@ def catch_up(settings: "Settings", *, fresh: bool = False, offline: bool = False
             pull(settings, wait=fresh)
         except TimeoutError:
             remark("A pull or push is under way, so this is the remote as it was before that.")
-        except FunesError:
+        except (FunesError, OSError):  # A home that cannot be written still answers.
             if fresh:
                 raise
     if stale := staleness(settings):

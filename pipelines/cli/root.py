@@ -1,13 +1,12 @@
 """The command tree. A command's module is imported only when it is run, and failures become one message."""
 
-import errno
 import os
 import sys
 from importlib import import_module
 
 import click
 
-from recall_service.errors import FunesError, MissingExtra
+from recall_service.errors import MissingExtra
 
 # Group -> command -> the module that holds a click command of that name.
 COMMANDS = {
@@ -99,13 +98,14 @@ def run() -> None:
     except click.Abort:
         click.echo("Stopped. What was finished is kept.", err=True)
         sys.exit(INTERRUPTED)
-    except (FunesError, ModuleNotFoundError, OSError) as error:
+    except Exception as error:
         if os.environ.get("FUNES_DEBUG"):
             raise
         sys.exit(f"Error: {_explain(error)}")
 
 
 def _explain(error: Exception) -> str:
+    from recall_service.failures import describe
     from recall_service.quoting import inert
 
     if isinstance(error, ModuleNotFoundError):
@@ -114,8 +114,4 @@ def _explain(error: Exception) -> str:
             if package in packages:
                 return str(MissingExtra(extra, "This command"))
         return f"{error}. Install funes-pipeline again."
-    if isinstance(error, OSError):
-        if error.errno == errno.ENOSPC or "No space left" in str(error):
-            return "The disk is full. Free some space and run the command again; what was finished is kept."
-        return f"{inert(str(error))}. Check that this place can be read and written, then run the command again."
-    return inert(str(error))
+    return inert(describe(error))

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from recall_service.cli.options import filter_options, memory_option
+from recall_service.quoting import inert_json
 from recall_service.settings import load_settings
 from recall_service.store.filters import Filters
 
@@ -25,4 +26,4 @@ def export(strict: bool, memory: str | None, **filters: str | None) -> None:
     from recall_service.search.service import open_memory
 
     for turn in export_turns(open_memory(load_settings(), memory), Filters(**filters).where(), strict=strict):
-        sys.stdout.buffer.write(msgspec.json.encode(turn) + b"\n")
+        sys.stdout.buffer.write(inert_json(msgspec.json.encode(turn)) + b"\n")

@@ -6,7 +6,7 @@ from typing import TypeVar
 import click
 import msgspec
 
-from recall_service.quoting import inert
+from recall_service.quoting import inert, inert_json
 
 Report = TypeVar("Report")
 
@@ -17,7 +17,7 @@ yes_option = click.option("--yes", is_flag=True, help="Do not ask for confirmati
 def show(report: Report, as_json: bool, render: Callable[[Report], str]) -> None:
     """Print a result on stdout. It may be a dataclass, a struct or plain containers."""
     if as_json:
-        click.echo(msgspec.json.encode(report, enc_hook=str))
+        click.echo(inert_json(msgspec.json.encode(report, enc_hook=str)))
     else:
         click.echo(render(report))
 

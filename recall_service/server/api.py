@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from recall_service.errors import BadInput, FunesError, NotFound
+from recall_service.quoting import inert_json
 from recall_service.server.backend import Backend
 from recall_service.server.callers import caller_of
 from recall_service.server.guard import refusal
@@ -43,6 +44,6 @@ def api_route(backend: Backend) -> Route:
         except FunesError as error:
             status = 400 if isinstance(error, BadInput) else 404 if isinstance(error, NotFound) else 503
             return refusal(status, str(error))
-        return Response(body, media_type="application/json")
+        return Response(inert_json(body), media_type="application/json")
 
     return Route("/api/{name:path}", answer)
