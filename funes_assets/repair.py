@@ -1,14 +1,16 @@
 """Rebuilding tables whose files are damaged, from whatever can still be read. A stopped repair can be run again."""
 
 import shutil
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import lance
 import pyarrow as pa
+from lance.file import LanceFileReader
 
 from recall_service.remote.keys import drop_keys, known_segments
 from recall_service.remote.mirror import Listing, bound_mirror
@@ -16,14 +18,14 @@ from recall_service.search.replies import counted
 from recall_service.settings import Settings
 from recall_service.store.indexes import build_indexes
 from recall_service.store.memory import BATCH_BLOCKS, CHUNKS, Memory
-from recall_service.store.rows import whole_blocks
-from recall_service.store.schema import BLOCK_SCHEMA, StoredBlock
+from recall_service.store.rows import is_intact
+from recall_service.store.schema import BLOCK_SCHEMA, StoredBlock, text_hash
 from recall_service.store.upkeep import tidy
 from recall_service.store.writer import put_blocks
 from recall_service.times import now_ms
 
 # What Lance raises for a file that it cannot make sense of.
-UNREADABLE = (OSError, ValueError, pa.ArrowException)
+UNREADABLE = (OSError, ValueError, RuntimeError, pa.ArrowException)
 
 
 @dataclass
@@ -66,12 +68,13 @@ def render_repair(report: RepairReport) -> str:
 
 
 def _is_sound(memory: Memory, name: str) -> bool:
-    """Whether every row can be read. Indexes are not examined but replaced, which is as quick and more certain."""
+    """Whether every row reads as written. Indexes are not examined but replaced, which is as quick and more certain."""
     try:
         table = lance.dataset(memory.table_path(name))
         table.versions()
-        for _ in table.to_batches():
-            pass
+        for batch in table.to_batches():
+            if name == CHUNKS and not all(map(is_intact, batch.to_pylist())):
+                return False
     except UNREADABLE:
         return False
     build_indexes(name, table)  # Outside the `try`, or a full disk would pass for damage.
@@ -86,30 +89,31 @@ def _forget_progress(settings: Settings) -> None:
         mirror.write("listing", Listing(activations=mirror.listing.activations))
 
 
-def _salvage(path: Path) -> Iterator[list[StoredBlock]]:
-    """The blocks that are whole in the readable files of the newest version that opens."""
-    waiting: list[pa.Table] = []
-    for rows in _readable_rows(path):
-        # A block's chunks may lie in several files, and a part of one must never pass for the whole.
-        rows = pa.concat_tables([*waiting, rows])
-        ids, chars = rows["block_id"].to_pylist(), Counter[str]()
-        for block_id, text in zip(ids, rows["text"].to_pylist(), strict=True):
-            chars[block_id] += len(text)
-        whole = [chars[block_id] == size for block_id, size in zip(ids, rows["block_chars"].to_pylist(), strict=True)]
-        yield list(whole_blocks(rows.filter(whole)).values())
-        waiting = [rows.filter([not is_whole for is_whole in whole])]
+def _salvage(table: Path) -> Iterator[list[StoredBlock]]:
+    """The blocks that are whole in the data files. No manifest is needed, and `put_blocks` settles among copies."""
+    parts: defaultdict[tuple[str, int], dict[int, dict[str, Any]]] = defaultdict(dict)
+    for batch in _readable_batches(table):
+        copies = set()
+        for row in filter(is_intact, batch):
+            copies.add(copy := (row["block_id"], row["digest"]))
+            parts[copy][row["start"]] = row
+        whole = {copy: block for copy in copies if (block := _joined(parts[copy]))}
+        for copy in whole:  # The others wait, since a block may go on in another file.
+            del parts[copy]
+        yield list(whole.values())
 
 
-def _readable_rows(path: Path) -> Iterator[pa.Table]:
-    # A manifest is named for its version, counted down from the largest 64-bit number.
-    for manifest in sorted(path.glob("_versions/*.manifest")):
-        try:
-            table = lance.dataset(path, version=2**64 - 1 - int(manifest.stem))
-        except UNREADABLE:
-            continue
-        for fragment in table.get_fragments():
-            with suppress(*UNREADABLE):
-                columns = [*BLOCK_SCHEMA.names, "start", "block_chars"]
-                for batch in fragment.to_batches(columns=columns, batch_size=BATCH_BLOCKS):
-                    yield pa.Table.from_batches([batch])
-        return
+def _joined(chunks: dict[int, dict[str, Any]]) -> StoredBlock | None:
+    text, left = "", dict(chunks)
+    while chunk := left.pop(len(text), None):
+        text += chunk["text"]
+    if 0 not in chunks or text_hash(text) != chunks[0]["digest"]:
+        return None
+    return StoredBlock(**{name: chunks[0][name] for name in BLOCK_SCHEMA.names if name != "text"}, text=text)
+
+
+def _readable_batches(table: Path) -> Iterator[list[dict[str, Any]]]:
+    for file in sorted(table.glob("data/*.lance")):
+        with suppress(*UNREADABLE):
+            for batch in LanceFileReader(str(file)).read_all(batch_size=BATCH_BLOCKS).to_batches():
+                yield batch.to_pylist()

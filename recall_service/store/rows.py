@@ -1,7 +1,8 @@
 """Blocks to chunk rows, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow as pa
 from recall_service.store.chunking import spans
 from recall_service.store.schema import BLOCK_SCHEMA, CHUNK_SCHEMA, FILTER_COLUMNS, StoredBlock, text_hash
 from recall_service.store.terms import extra_terms_column
+
+_IDENTIFYING = ("block_id", *FILTER_COLUMNS)
 
 
 def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
@@ -20,11 +23,11 @@ def chunk_table(blocks: Sequence[StoredBlock], chunk_chars: int) -> pa.Table:
     rows = []
     for number, block in enumerate(blocks):
         digest = text_hash(block.text)
-        identity = "\0".join([block.block_id, *(str(getattr(block, name)) for name in FILTER_COLUMNS)])
+        identity = _identity(getattr(block, name) for name in _IDENTIFYING)
         for start, end in spans(block.text, chunk_chars):
             text = block.text[start:end]
             hashed = text_hash(text)
-            chunk_id = text_hash(f"{identity}\0{start}\0{hashed}")
+            chunk_id = _chunk_id(identity, start, hashed)
             rows.append((number, text, digest, len(block.text), chunk_id, start, hashed))
     owners, texts, *numbers = zip(*rows, strict=True)
     shared = block_table([msgspec.structs.replace(block, text="") for block in blocks]).take(pa.array(owners))
@@ -43,3 +46,17 @@ def whole_blocks(chunks: pa.Table) -> dict[str, StoredBlock]:
     return {
         head["block_id"]: StoredBlock(**head, text=text) for head, text in zip(heads.to_pylist(), texts, strict=True)
     }
+
+
+def is_intact(chunk: Mapping[str, Any]) -> bool:
+    """Whether a row's text and labels still give its id. Lance keeps no checksums."""
+    identity = _identity(chunk[name] for name in _IDENTIFYING)
+    return bool(chunk["chunk_id"] == _chunk_id(identity, chunk["start"], text_hash(chunk["text"])))
+
+
+def _identity(values: Iterable[object]) -> str:
+    return "\0".join(map(str, values))
+
+
+def _chunk_id(identity: str, start: int, hashed: int) -> int:
+    return text_hash(f"{identity}\0{start}\0{hashed}")
