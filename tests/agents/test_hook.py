@@ -128,14 +128,14 @@ def test_a_failed_push_shows_in_status_until_one_works(host, settings, memory, f
 
 def test_an_unexpected_failure_is_recorded_without_its_text(settings, fire, monkeypatch):
     def broken(*args, **options):
-        raise ValueError("words from a transcript")
+        raise ValueError("zanzibar, from a transcript")
 
     monkeypatch.setattr(worker, "ingest", broken)
 
     fire()
 
     [failure] = memory_status(settings).failures
-    assert "ValueError" in failure.error and "transcript" not in failure.error
+    assert "ValueError" in failure.error and "zanzibar" not in failure.error
 
 
 def test_a_message_written_after_the_hook_fired_is_caught(host, memory, fire, monkeypatch):
