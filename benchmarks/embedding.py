@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.harness import Bench, Figure, seconds, side_by_side
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
 from recall_service.models.converted import cores
 from recall_service.models.embedder import load_embedder
 from recall_service.models.files import model_folder

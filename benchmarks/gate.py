@@ -1,7 +1,7 @@
 """The publish gate on the real corpus, with the real TruffleHog, against the embedding of the same blocks."""
 
 from benchmarks.harness import Bench, Figure, seconds
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
 from funes_assets.publishing.clearance import Findings, Gate
 from recall_service.store.memory import Memory
 

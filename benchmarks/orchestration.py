@@ -5,8 +5,8 @@ import shutil
 from benchmarks.harness import Bench, Figure, side_by_side
 
 WITHOUT_DAGSTER = """
-from funes_assets.census import tidy_if_changed
-from funes_assets.ingest import ingest
+from funes_assets.health.census import tidy_if_changed
+from funes_assets.ingest.run import ingest
 from pipelines.cli.index import spare_the_collector
 from recall_service.settings import load_settings
 spare_the_collector()

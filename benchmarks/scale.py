@@ -10,11 +10,11 @@ from pathlib import Path
 from benchmarks.copies import respelt
 from benchmarks.harness import FUNES, Bench, Figure, Machine, seconds
 from benchmarks.labelled import our_questions
-from funes_assets.embedding import embed_pending
-from funes_assets.ingest import ingest
+from funes_assets.embedding.fill import embed_pending
+from funes_assets.ingest.run import ingest
+from recall_service.opening import open_memory
 from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
-from recall_service.search.service import open_memory
 from recall_service.store.upkeep import tidy
 
 SESSIONS = 20_000

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from funes_assets.census import take_census, tidy_if_changed
-from funes_assets.ingest import ingest
-from funes_assets.model_choice import applied_label, wanted_label
+from funes_assets.embedding.choice import applied_label, wanted_label
+from funes_assets.health.census import take_census, tidy_if_changed
+from funes_assets.ingest.run import ingest
 from funes_assets.resources import Funes
 from funes_assets.sources.registry import READER_NAMES
 from recall_service.errors import FunesError, ScanFailed
@@ -58,7 +58,7 @@ def pulled_segments(context: dg.AssetExecutionContext, funes: FunesResource) -> 
 )
 def amp_threads(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     """Amp's cloud threads that changed, if `amp.export` is on. A failed export fails its check and stops nothing."""
-    from funes_assets.amp_export import export_threads
+    from funes_assets.amp.export import export_threads
 
     counts: Mapping[str, Any] = {}
     with funes.optional_step(context) as progress:
@@ -90,8 +90,8 @@ def vectors(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
         census = take_census(funes.settings)
         changing = _may_change_model(context, funes.settings)
         if changing or census.pending:
-            from funes_assets.embedding import embed_pending
-            from funes_assets.model_change import rematerialise
+            from funes_assets.embedding.change import rematerialise
+            from funes_assets.embedding.fill import embed_pending
 
             embed = rematerialise if changing else embed_pending
             report = funes.keep(context, embed(funes.settings, agents=_agents(context, funes), progress=progress))

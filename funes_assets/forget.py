@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from funes_assets.gate.staging import clear_staging
 from funes_assets.publish import erase_on_remote
 from recall_service.errors import BadInput, FunesError, NotFound, RemoteError
+from recall_service.reading.catalog import resolve_session
 from recall_service.remote.address import DATASETS
 from recall_service.remote.binding import read_binding
 from recall_service.remote.mirror import own_mirror
 from recall_service.remote.tombstones import keep_tombstone
-from recall_service.search.catalog import resolve_session
 from recall_service.settings import Settings
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory

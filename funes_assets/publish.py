@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funes_assets.amp_marks import marks_to_publish
+from funes_assets.amp.marks import marks_to_publish
 from funes_assets.publishing import additions, papers, rewrites
 from funes_assets.publishing.clearance import Gate, Withheld
 from funes_assets.publishing.link import Link, linked

@@ -6,7 +6,7 @@ import dagster as dg
 import xxhash
 from tzlocal import get_localzone_name
 
-from funes_assets.backlog import find_backlog
+from funes_assets.ingest.backlog import find_backlog
 from pipelines import jobs
 from pipelines.liveness import close_dead_runs
 from pipelines.upkeep import upkeep

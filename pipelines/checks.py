@@ -10,12 +10,12 @@ WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 def _check(
     asset: dg.AssetsDefinition, name: str, measure: str, severity: dg.AssetCheckSeverity, description: str
 ) -> dg.AssetChecksDefinition:
-    """`measure` names a function of `funes_assets.health`, which takes seconds to import."""
+    """`measure` names a function of `funes_assets.health.checks`, which takes seconds to import."""
 
     @dg.asset_check(asset=asset, name=name, description=description)
     def check(funes: FunesResource) -> dg.AssetCheckResult:
         with funes.guarded(name):
-            from funes_assets import health
+            from funes_assets.health import checks as health
 
             verdict: health.Verdict = getattr(health, measure)(funes.settings)
         funes.caller.faults[name] = verdict.faults

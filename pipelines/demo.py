@@ -5,17 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from funes_assets.backlog import find_backlog
 from funes_assets.gate.trufflehog import find_program
+from funes_assets.ingest.backlog import find_backlog
 from pipelines.indexing import run_index
 from pipelines.runs import run_push
 from pipelines.summary import IndexSummary
 from recall_service.errors import ScanFailed
 from recall_service.remote.bind import bind
 from recall_service.remote.pull import pull
+from recall_service.replies import counted
 from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
-from recall_service.search.replies import counted
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.settings import GateSettings, Settings, load_settings
 

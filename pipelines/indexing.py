@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from funes_assets.backlog import Backlog
-from funes_assets.ingest import IngestReport, ingest_backlog
+from funes_assets.ingest.backlog import Backlog
+from funes_assets.ingest.run import IngestReport, ingest_backlog
 from pipelines.bars import bar
 from pipelines.summary import IndexSummary, summarise
 from recall_service.settings import Settings

@@ -9,7 +9,7 @@ from pipelines.runs import run_job
 from pipelines.summary import IndexSummary, render_index, summarise
 from recall_service.failures import describe
 from recall_service.quoting import inert
-from recall_service.search.replies import counted
+from recall_service.replies import counted
 from recall_service.settings import Settings
 
 

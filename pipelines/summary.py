@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from funes_assets.census import take_census
-from funes_assets.ingest import IngestReport
-from funes_assets.model_choice import applied_label, wanted_label
+from funes_assets.embedding.choice import applied_label, wanted_label
+from funes_assets.health.census import take_census
+from funes_assets.ingest.run import IngestReport
 from recall_service.quoting import inert
-from recall_service.search.replies import counted
+from recall_service.replies import counted
 from recall_service.settings import Settings
 from recall_service.store.ledger import Skipped
 

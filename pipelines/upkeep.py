@@ -16,7 +16,7 @@ FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.Dagster
 def compact_tables(context: dg.OpExecutionContext, funes: FunesResource) -> None:
     """Merge fragments and index segments, and drop old versions and the vectors of chunks that are gone."""
     with funes.guarded("compact_tables"):
-        from recall_service.search.service import open_memory
+        from recall_service.opening import open_memory
         from recall_service.store.upkeep import tidy
 
         shapes = tidy(open_memory(funes.settings), thorough=True)

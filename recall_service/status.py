@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from recall_service.opening import open_memory
 from recall_service.remote.reading import is_other, staleness
 from recall_service.remote.sharing import Sharing, sharing_status
-from recall_service.search.service import open_memory
 from recall_service.settings import Settings
 from recall_service.store.ledger import Outcome, Skipped, SourceRecord, read_outcomes, read_sources
 from recall_service.store.vectors import pending_chunks

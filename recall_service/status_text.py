@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from recall_service.quoting import inert
 from recall_service.remote.sharing import Sharing
-from recall_service.search.replies import counted, one_line
+from recall_service.replies import counted, one_line
 from recall_service.status import Status
 from recall_service.times import age
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from recall_service.agents.folders import AGENTS
+from recall_service.opening import open_memory
 from recall_service.quoting import inert
 from recall_service.remote.binding import read_binding
 from recall_service.remote.fleet import read_fleet
-from recall_service.search.replies import one_line
-from recall_service.search.service import open_memory
+from recall_service.replies import one_line
 from recall_service.settings import Settings
 from recall_service.store.filters import all_of, literal
 from recall_service.store.schema import IMPORTED

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from funes_assets.blocks import encodable
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
+from funes_assets.ingest.blocks import encodable
 from funes_assets.publish import publish
 from funes_assets.redaction.private import drop_private
 from funes_assets.redaction.redactor import load_redactor
 from recall_service.errors import BadInput, FunesError, NotFound
 from recall_service.notes import outbox
 from recall_service.notes.reading import CHECKPOINT, ID_PREFIX, MAX_NOTE_BYTES, NOTE, find_note
+from recall_service.reading.catalog import resolve_session
 from recall_service.remote.binding import read_binding, require_binding
 from recall_service.remote.mirror import own_mirror
 from recall_service.remote.outgoing import read_withheld
-from recall_service.search.catalog import resolve_session
 from recall_service.settings import Settings
 from recall_service.store.filters import literal, one_of
 from recall_service.store.memory import Memory

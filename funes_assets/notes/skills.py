@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from funes_assets.gate.scan import scan
-from funes_assets.publishing.documents import put_documents
+from funes_assets.publishing.skills import put_documents
 from funes_assets.redaction.private import drop_private
 from recall_service.errors import BadInput
 from recall_service.remote.binding import require_binding

@@ -113,7 +113,7 @@ def _roles(settings: "Settings", agent: str, read_only: bool, extras: dict[str, 
 
 def _bind(settings: "Settings", agent: str, remote: str, indexes: bool, **options: bool) -> int:
     """Returns the seconds of the first pass that it used."""
-    from funes_assets.first_pass import run_first_pass
+    from funes_assets.background.first_pass import run_first_pass
     from recall_service.cli.share import bind_with_confirmation
 
     started = time.monotonic()
@@ -126,9 +126,9 @@ def _bind(settings: "Settings", agent: str, remote: str, indexes: bool, **option
 
 
 def _first_pass(settings: "Settings", agent: str, indexes: bool, limit_s: float) -> dict[str, Any]:
-    from funes_assets.backlog import find_backlog
-    from funes_assets.census import take_census
-    from funes_assets.first_pass import run_first_pass
+    from funes_assets.background.first_pass import run_first_pass
+    from funes_assets.health.census import take_census
+    from funes_assets.ingest.backlog import find_backlog
     from recall_service.remote.binding import read_binding
     from recall_service.store.ledger import read_outcomes
 
@@ -144,8 +144,8 @@ def _first_pass(settings: "Settings", agent: str, indexes: bool, limit_s: float)
     census = take_census(settings)
     uploads = {}
     if binding and not binding.read_only:
+        from recall_service.opening import open_memory
         from recall_service.remote.outgoing import history_by_project
-        from recall_service.search.service import open_memory
 
         uploads = history_by_project(settings, open_memory(settings))
     return {
@@ -158,7 +158,7 @@ def _first_pass(settings: "Settings", agent: str, indexes: bool, limit_s: float)
 
 def _render_added(result: dict[str, Any]) -> str:
     from recall_service.quoting import inert
-    from recall_service.search.replies import counted, one_line
+    from recall_service.replies import counted, one_line
 
     lines = _changes(result) or [f"{result['agent']} is set up already."]
     if not result["remote"]:

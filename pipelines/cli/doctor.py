@@ -25,12 +25,12 @@ def doctor(repair: bool, as_json: bool) -> None:
       funes doctor
       funes doctor --repair
     """
-    from funes_assets.checkup import check_up
+    from funes_assets.health.checkup import check_up
     from recall_service.agents.launch import this_program
     from recall_service.settings import load_settings
 
     if repair:
-        from funes_assets.repair import render_repair, repair_memory
+        from funes_assets.health.repair import render_repair, repair_memory
 
         show(repair_memory(load_settings()), as_json, render_repair)
         return

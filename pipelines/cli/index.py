@@ -37,12 +37,12 @@ def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: boo
       funes index --own ~/old-laptop/.codex
     """
     spare_the_collector()
-    from funes_assets import ingest
-    from funes_assets.backlog import find_backlog
-    from funes_assets.census import take_census
+    from funes_assets.health.census import take_census
+    from funes_assets.ingest import run as ingest
+    from funes_assets.ingest.backlog import find_backlog
     from pipelines.indexing import run_index
     from pipelines.summary import render_check, render_index, summarise
-    from recall_service.search.replies import counted
+    from recall_service.replies import counted
 
     if own and not paths:
         raise click.UsageError("--own needs a PATH. What lies in your agents' own folders is yours already.")

@@ -10,8 +10,8 @@ from recall_service.quoting import inert
 from recall_service.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from funes_assets.history import History
-    from funes_assets.model_change import ChangeReport
+    from funes_assets.embedding.change import ChangeReport
+    from funes_assets.embedding.history import History
     from recall_service.store.state import ModelIdentity
 
 
@@ -29,7 +29,7 @@ def reembed(model: str | None, as_json: bool) -> None:
     """
     from pathlib import Path
 
-    from funes_assets import model_change
+    from funes_assets.embedding import change as model_change
     from recall_service.models.files import is_folder
 
     settings = load_settings()
@@ -49,7 +49,7 @@ def history(as_json: bool) -> None:
     Example:
       funes history
     """
-    from funes_assets.history import read_history
+    from funes_assets.embedding.history import read_history
 
     show(read_history(load_settings()), as_json, _render_history)
 
@@ -67,7 +67,7 @@ def rollback(state: int | None, as_json: bool) -> None:
     Example:
       funes rollback 1
     """
-    from funes_assets import model_change
+    from funes_assets.embedding import change as model_change
 
     settings = load_settings()
     with bar("vectors") as progress:

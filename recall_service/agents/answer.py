@@ -6,8 +6,8 @@ import msgspec
 
 from recall_service.agents.headless import check_headless, run_headless
 from recall_service.quoting import JSON_MARK, quote
+from recall_service.replies import get_call, one_line
 from recall_service.search.recall import Recaller
-from recall_service.search.replies import get_call, one_line
 from recall_service.search.request import Hit, RecallRequest
 from recall_service.settings import Settings
 

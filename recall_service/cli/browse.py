@@ -6,7 +6,7 @@ import click
 
 from recall_service.cli.options import filter_options, memory_option
 from recall_service.cli.output import json_option, show
-from recall_service.search.replies import REPLY_CHARS, SKETCH_CHARS
+from recall_service.replies import REPLY_CHARS, SKETCH_CHARS
 from recall_service.settings import load_settings
 
 session_argument = click.argument("session_id", metavar="SESSION")
@@ -16,8 +16,8 @@ ceiling_option = click.option("--max-chars", default=REPLY_CHARS, show_default=T
 
 
 def show_read(name: str, *, memory: str | None, as_json: bool, **arguments: object) -> None:
-    from recall_service.search.reads import READS
-    from recall_service.search.service import open_memory
+    from recall_service.opening import open_memory
+    from recall_service.reading.reads import READS
 
     read = READS[name]
     show(read.answer(open_memory(load_settings(), memory), arguments), as_json, lambda it: read.render(it, memory))

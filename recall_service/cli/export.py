@@ -22,8 +22,8 @@ def export(strict: bool, memory: str | None, **filters: str | None) -> None:
     Example:
       funes export > backup.funes.jsonl
     """
-    from recall_service.search.export import export_turns
-    from recall_service.search.service import open_memory
+    from recall_service.opening import open_memory
+    from recall_service.reading.export import export_turns
 
     for turn in export_turns(open_memory(load_settings(), memory), Filters(**filters).where(), strict=strict):
         sys.stdout.buffer.write(inert_json(msgspec.json.encode(turn)) + b"\n")

@@ -46,8 +46,8 @@ def journal(writer: str | None, **options: Any) -> None:
 
 def _show_prose(writer: str, *, memory: str | None, as_json: bool, **arguments: object) -> None:
     from recall_service.agents.headless import check_headless, run_headless
-    from recall_service.search.reads import READS
-    from recall_service.search.service import open_memory
+    from recall_service.opening import open_memory
+    from recall_service.reading.reads import READS
 
     check_headless(writer)
     read = READS["journal"]

@@ -1,1 +1,1 @@
-"""Finding passages and reading sessions."""
+"""Recall: finding and ranking passages."""

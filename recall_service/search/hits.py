@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from recall_service.notes.reading import superseding
-from recall_service.search.replies import one_line
+from recall_service.replies import one_line
 from recall_service.search.request import Hit, Neighbor
 from recall_service.store.filters import literal, one_of
 from recall_service.store.memory import Memory

@@ -11,13 +11,13 @@ import lance
 import pyarrow as pa
 
 from recall_service.errors import ModelUnavailable
+from recall_service.opening import open_memory
 from recall_service.remote.reading import is_other, refresh_in_background, staleness
 from recall_service.search import judging, ranking
 from recall_service.search.candidates import Nearest, Pool, best_matches, gather, nearest_windows
 from recall_service.search.hits import Chosen, as_hits
 from recall_service.search.mentions import mentions
 from recall_service.search.request import RecallRequest, Reply
-from recall_service.search.service import open_memory
 from recall_service.search.signals import read_signals
 from recall_service.search.words import Words, read_query
 from recall_service.settings import Settings

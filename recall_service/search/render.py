@@ -1,8 +1,8 @@
 """A recall reply as text, within the size ceiling."""
 
 from recall_service.quoting import quote
-from recall_service.search.get import place
-from recall_service.search.replies import REPLY_CHARS, Call, counted, get_call, one_line
+from recall_service.reading.get import place
+from recall_service.replies import REPLY_CHARS, Call, counted, get_call, one_line
 from recall_service.search.request import Hit, Reply
 
 BRIEF_CHARS = 140

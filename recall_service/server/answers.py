@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
+from recall_service.opening import open_memory
 from recall_service.quoting import quote
-from recall_service.search.journal import Scope, active_days
-from recall_service.search.reads import READS
+from recall_service.reading.journal import Scope, active_days
+from recall_service.reading.reads import READS
+from recall_service.replies import checked
 from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
-from recall_service.search.replies import checked
 from recall_service.search.request import RecallRequest, Reply
-from recall_service.search.service import open_memory
 from recall_service.server.fleet import Fleet, fleet_overview
 from recall_service.server.overviews import Notes, NotesRequest, filter_labels, notes_page
 from recall_service.settings import Settings

@@ -7,7 +7,7 @@ import msgspec
 from recall_service.notes.reading import NOTE
 from recall_service.remote.fleet import AgentStatus
 from recall_service.remote.reading import is_other
-from recall_service.search.replies import counted
+from recall_service.replies import counted
 from recall_service.settings import Settings
 from recall_service.status import Status, memory_status
 from recall_service.times import age

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from recall_service.errors import FunesError
 from recall_service.quoting import inert
-from recall_service.search.replies import REPLY_CHARS, SKETCH_CHARS
+from recall_service.replies import REPLY_CHARS, SKETCH_CHARS
 from recall_service.server.backend import Backend, Remember
 from recall_service.server.callers import caller_of
 

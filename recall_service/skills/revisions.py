@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from recall_service.errors import BadInput, NotFound, RemoteError
-from recall_service.remote.documents import list_documents, read_document
 from recall_service.remote.layout import SKILLS
+from recall_service.remote.skills import list_documents, read_document
 from recall_service.settings import Settings
 from recall_service.skills.bundle import NAME, Bundle, check_bundle, digest
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from funes_assets.embedding import embed_pending
-from funes_assets.ingest import ingest
+from funes_assets.embedding.fill import embed_pending
+from funes_assets.ingest.run import ingest
 from recall_service.agents.answer import UNSUPPORTED, answer, render_answer
 from recall_service.agents.folders import AGENTS
 from recall_service.agents.headless import HEADLESS_AGENTS, UNSAFE, AgentFailed, run_headless

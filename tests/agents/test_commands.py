@@ -15,9 +15,9 @@ from pathlib import Path
 import click
 import pytest
 
-from funes_assets.checkup import STALE_MARKER_S, check_up
-from funes_assets.first_pass import run_first_pass
-from funes_assets.ingest import ingest
+from funes_assets.background.first_pass import run_first_pass
+from funes_assets.health.checkup import STALE_MARKER_S, check_up
+from funes_assets.ingest.run import ingest
 from funes_assets.publish import publish
 from pipelines.cli.hook import _leave_marker
 from pipelines.cli.root import funes

@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from funes_assets import worker
-from funes_assets.ingest import ingest
+from funes_assets.background import worker
+from funes_assets.ingest.run import ingest
 from pipelines.cli.hook import _leave_marker
 from recall_service.agents.install import set_up
 from recall_service.agents.markers import marker_files
@@ -93,7 +93,7 @@ def test_the_worker_never_imports_dagster(host, settings, tmp_path):
     host.write_session("hello")
     bind(settings, str(tmp_path / "remote"))
     _leave_marker(str(settings.home), ["claude", "end", ""])
-    code = "import sys; from funes_assets import worker as w; w.work(w.load_settings()); print(*sys.modules)"
+    code = "import sys; from funes_assets.background import worker as w; w.work(w.load_settings()); print(*sys.modules)"
 
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 

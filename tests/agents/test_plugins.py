@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from recall_service.agents.install import set_up
 from recall_service.usage import read_counts
 from tests.support.host import FUNES

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from funes_assets.repair import repair_memory
+from funes_assets.health.repair import repair_memory
 from recall_service.store.memory import Memory
 from recall_service.store.tombstones import Selector, Tombstone
 from recall_service.store.writer import bury, put_blocks

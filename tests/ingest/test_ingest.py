@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from funes_assets import batches
-from funes_assets.ingest import ingest
+from funes_assets.ingest import batches
+from funes_assets.ingest.run import ingest
 from recall_service.errors import BadInput, ScanFailed
 from recall_service.quoting import ASK_MARK, quote
-from recall_service.search.export import export_turns
+from recall_service.reading.export import export_turns
 from recall_service.settings import load_settings
 from recall_service.status import memory_status
 from recall_service.store import writer

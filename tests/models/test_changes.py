@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from funes_assets.embedding import embed_pending
-from funes_assets.model_change import KEPT_MODELS, reembed, rematerialise, rollback
-from funes_assets.model_choice import applied_label, wanted_label
+from funes_assets.embedding.change import KEPT_MODELS, reembed, rematerialise, rollback
+from funes_assets.embedding.choice import applied_label, wanted_label
+from funes_assets.embedding.fill import embed_pending
 from recall_service.errors import ModelUnavailable, NotFound
 from recall_service.store.memory import Memory
 from recall_service.store.upkeep import finish_erasing
@@ -46,7 +46,8 @@ def test_a_killed_change_resumes_where_it_stopped(settings, memory, tiny_model, 
     folder = tiny_model(1, width=16)
     script = """
 import os, signal, sys
-from funes_assets import embedding, model_change
+from funes_assets.embedding import fill as embedding
+from funes_assets.embedding import change as model_change
 from recall_service.settings import load_settings
 embedding.BATCH_TEXTS, embedding.COMMIT_EVERY_S = 1, 0
 die = lambda done, total: done == 3 and os.kill(os.getpid(), signal.SIGKILL)

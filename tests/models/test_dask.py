@@ -8,8 +8,9 @@ import socket
 import pytest
 from distributed import LocalCluster
 
-from funes_assets import embedding, embedding_dask
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding import dask_engine as embedding_dask
+from funes_assets.embedding import fill as embedding
+from funes_assets.embedding.fill import embed_pending
 from recall_service.store.memory import Memory
 from recall_service.store.writer import put_blocks
 from tests.support.blocks import session

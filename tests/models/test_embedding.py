@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from funes_assets import embedding
-from funes_assets.embedding import BATCH_TEXTS, embed_pending
+from funes_assets.embedding import fill as embedding
+from funes_assets.embedding.fill import BATCH_TEXTS, embed_pending
 from recall_service.models.embedder import load_embedder
 from recall_service.store.chunking import windows
 from recall_service.store.ledger import read_outcomes
@@ -149,7 +149,7 @@ def test_a_run_with_nothing_pending_loads_no_runtime(settings, memory):
     embed_pending(settings)
     script = """
 import sys
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
 from recall_service.settings import load_settings
 print(embed_pending(load_settings()).pending, *{"onnxruntime", "tokenizers", "huggingface_hub"} & set(sys.modules))
 """

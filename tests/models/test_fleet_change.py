@@ -3,8 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from funes_assets.embedding import embed_pending
-from funes_assets.model_change import reembed, rollback
+from funes_assets.embedding.change import reembed, rollback
+from funes_assets.embedding.fill import embed_pending
 from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
 from recall_service.models.embedder import OnnxEmbedder, load_embedder
 from recall_service.models.files import PINNED, model_folder
 from recall_service.models.reranker import load_reranker

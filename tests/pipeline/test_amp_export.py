@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from funes_assets.amp_export import export_threads
+from funes_assets.amp.export import export_threads
 from pipelines.nightly import run_nightly
 from recall_service.remote.bind import bind
 from recall_service.store.ledger import read_outcomes

@@ -1,6 +1,6 @@
 import pytest
 
-from funes_assets.ingest import check
+from funes_assets.ingest.run import check
 from pipelines.demo import SAMPLES, render_demo, run_demo
 from tests.support.runs import texts
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from funes_assets.census import take_census
+from funes_assets.health.census import take_census
 from pipelines.instance import open_instance
 from recall_service.errors import BadInput, FunesError, MemoryUnusable
 from recall_service.store.memory import Memory

@@ -12,7 +12,7 @@ from signal import SIGKILL
 
 import pytest
 
-from funes_assets.census import take_census
+from funes_assets.health.census import take_census
 from pipelines.instance import open_instance
 from tests.support.runs import runs, texts
 

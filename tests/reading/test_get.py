@@ -6,8 +6,8 @@ import pytest
 
 from recall_service import quoting
 from recall_service.errors import BadInput, NotFound
-from recall_service.search.reads import READS
-from recall_service.search.replies import REPLY_CHARS
+from recall_service.reading.reads import READS
+from recall_service.replies import REPLY_CHARS
 from recall_service.store.writer import put_blocks
 from tests.support.blocks import block, session
 

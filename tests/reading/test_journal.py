@@ -5,9 +5,9 @@ import pytest
 
 from recall_service import quoting
 from recall_service.errors import BadInput
-from recall_service.search.edits import edited_files
-from recall_service.search.journal import Scope, active_days
-from recall_service.search.reads import READS
+from recall_service.reading.edits import edited_files
+from recall_service.reading.journal import Scope, active_days
+from recall_service.reading.reads import READS
 from recall_service.store.writer import put_blocks
 from recall_service.times import DAY_MS, now_ms
 from tests.support.blocks import MORNING_MS, block, session

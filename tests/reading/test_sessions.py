@@ -3,8 +3,8 @@ import random
 import pytest
 
 from recall_service.errors import BadInput
-from recall_service.search.catalog import read_catalog
-from recall_service.search.reads import READS
+from recall_service.reading.catalog import read_catalog
+from recall_service.reading.reads import READS
 from recall_service.store.memory import Memory
 from recall_service.store.upkeep import finish_erasing
 from recall_service.store.writer import delete_blocks, put_blocks

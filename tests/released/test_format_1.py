@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from funes_assets.embedding import embed_pending
-from funes_assets.ingest import ingest
+from funes_assets.embedding.fill import embed_pending
+from funes_assets.ingest.run import ingest
 from pipelines.demo import SAMPLES
 from recall_service.notes.reading import list_notes
-from recall_service.search.export import export_turns
+from recall_service.reading.export import export_turns
 from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
 from tests.support.stand_in_hub import Repo

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from funes_assets.embedding.change import rollback
 from funes_assets.forget import choose, forget
-from funes_assets.ingest import ingest
-from funes_assets.model_change import rollback
+from funes_assets.ingest.run import ingest
 from funes_assets.publish import erase_on_remote, finish_erasures
 from recall_service.errors import BadInput, NotFound, RemoteError
 from recall_service.remote.bind import plan_binding
@@ -48,8 +48,8 @@ def test_a_forgotten_word_is_in_no_byte_of_any_host_or_of_the_remote(peer, any_r
 
 
 def test_it_stays_gone_after_index_pull_and_rollback(peer, folder, tiny_model, monkeypatch):
-    from funes_assets.embedding import embed_pending
-    from funes_assets.model_change import reembed
+    from funes_assets.embedding.change import reembed
+    from funes_assets.embedding.fill import embed_pending
 
     desk = peer("desk", FUNES_EMBEDDING_MODEL=tiny_model()).bind(folder)
     doomed = desk.host.write_session(f"about {WORD}", "indeed")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from funes_assets.sources import registry
 from funes_assets.sources.model import Reading
 from tests.support.histories import CASE_NAMES, indexed, said, turns, unpack_case

@@ -163,7 +163,7 @@ def test_records_are_salvaged_from_padding_but_not_from_inside_a_cut_progress_re
 
 
 def test_a_line_over_the_limit_is_counted_and_the_next_is_read(path, settings, monkeypatch):
-    from funes_assets.ingest import ingest
+    from funes_assets.ingest.run import ingest
 
     monkeypatch.setattr("funes_assets.sources.jsonl.MAX_LINE_BYTES", 1 << 20)
     write(path, record("user", "x" * (3 << 20)), record("user", "after"))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from funes_assets.sources import registry
 from funes_assets.sources.times import parse_time
 from recall_service.errors import BadInput

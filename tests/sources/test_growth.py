@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from funes_assets.sources import registry
 from funes_assets.sources.files import zstd
 from funes_assets.sources.model import Reading

@@ -2,7 +2,7 @@
 
 import json
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from tests.support.histories import START_MS, append, at, indexed, lines, texts, write
 
 

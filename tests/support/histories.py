@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from funes_assets.sources import registry
 from funes_assets.sources.model import Reading
 from recall_service.store.memory import Memory

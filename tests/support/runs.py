@@ -6,7 +6,7 @@ from sqlite3 import connect
 
 import dagster as dg
 
-from funes_assets.backlog import find_backlog
+from funes_assets.ingest.backlog import find_backlog
 from pipelines.indexing import run_index
 from pipelines.instance import open_instance
 from recall_service.store.memory import Memory

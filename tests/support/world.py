@@ -12,9 +12,9 @@ from unittest import mock
 from watchdog import events
 from watchdog.observers import Observer
 
-from funes_assets.embedding import embed_pending
+from funes_assets.embedding.fill import embed_pending
 from funes_assets.forget import Selector, forget
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from funes_assets.publish import publish
 from pipelines.instance import open_instance
 from recall_service.remote.bind import bind

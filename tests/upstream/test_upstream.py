@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from funes_assets.ingest import ingest
+from funes_assets.ingest.run import ingest
 from recall_service.errors import BadInput
 from recall_service.models.embedder import load_embedder
 from recall_service.models.resolve import resolve_identity
+from recall_service.opening import open_memory
 from recall_service.remote.bind import bind
 from recall_service.remote.mirror import other_mirror
 from recall_service.remote.others import pull_other
-from recall_service.search.service import open_memory
 from recall_service.settings import load_settings
 from recall_service.store.memory import Memory
 from recall_service.store.projects import is_excluded

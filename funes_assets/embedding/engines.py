@@ -22,7 +22,7 @@ def embed_batches(
 ) -> Generator[Floats]:
     """Each batch's vectors, in order. A hurried caller has no time to reach a cluster or to start a GPU."""
     if settings.embedding.dask_scheduler and not hurried:
-        from funes_assets.embedding_dask import embed_on_cluster
+        from funes_assets.embedding.dask_engine import embed_on_cluster
 
         yield from embed_on_cluster(settings.embedding.dask_scheduler, model, batches)
     else:
@@ -33,7 +33,7 @@ def embed_batches(
 def bulk_embedder(settings: Settings, model: ModelIdentity, texts: int) -> Embedder:
     wanted = settings.embedding.engine == "auto" and texts >= GPU_WORTHWHILE_TEXTS
     if wanted and _may_have_gpu() and find_spec("sentence_transformers"):
-        from funes_assets import torch_engine
+        from funes_assets.embedding import torch_engine
 
         if torch_engine.has_gpu():
             return torch_engine.load(settings, model)

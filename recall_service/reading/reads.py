@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from recall_service.search.get import GetRequest, get_blocks, render_transcript
-from recall_service.search.journal import JournalRequest, render_journal, write_journal
-from recall_service.search.replies import checked
-from recall_service.search.scan import ScanRequest, render_matches, scan_text
-from recall_service.search.sessions import SessionsRequest, list_sessions, render_sessions
-from recall_service.search.sketch import SketchRequest, render_sketch, sketch_session
+from recall_service.reading.get import GetRequest, get_blocks, render_transcript
+from recall_service.reading.journal import JournalRequest, render_journal, write_journal
+from recall_service.reading.scan import ScanRequest, render_matches, scan_text
+from recall_service.reading.sessions import SessionsRequest, list_sessions, render_sessions
+from recall_service.reading.sketch import SketchRequest, render_sketch, sketch_session
+from recall_service.replies import checked
 from recall_service.store.memory import Memory
 
 

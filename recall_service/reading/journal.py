@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from recall_service.errors import BadInput
 from recall_service.quoting import quote
-from recall_service.search.catalog import SLOT_MS, read_catalog, summed
-from recall_service.search.edits import EDITS, edited_files
-from recall_service.search.replies import (
+from recall_service.reading.catalog import SLOT_MS, read_catalog, summed
+from recall_service.reading.edits import EDITS, edited_files
+from recall_service.reading.sessions import is_bare_command
+from recall_service.replies import (
     Budget,
     Call,
     Limit,
@@ -26,7 +27,6 @@ from recall_service.search.replies import (
     get_call,
     one_line,
 )
-from recall_service.search.sessions import is_bare_command
 from recall_service.store.filters import Filters, all_of, one_of
 from recall_service.store.memory import Memory
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from funes_assets.backlog import Due
-from funes_assets.blocks import BlockMaker, Sessions, encodable
+from funes_assets.ingest.backlog import Due
+from funes_assets.ingest.blocks import BlockMaker, Sessions, encodable
 from funes_assets.sources import upstream
 from funes_assets.sources.model import Reading, Source, Turn
 from funes_assets.sources.registry import readers

@@ -1,6 +1,6 @@
 """The two writes of a model change that are not vectors: cutting the text again, and moving the pointer."""
 
-from funes_assets.model_choice import record_choice
+from funes_assets.embedding.choice import record_choice
 from recall_service.settings import Settings
 from recall_service.store.memory import Memory
 from recall_service.store.state import ModelIdentity

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from recall_service.errors import NotFound
 from recall_service.quoting import quote
-from recall_service.search.catalog import EMPTY, resolve_session
-from recall_service.search.get import place
-from recall_service.search.replies import (
+from recall_service.reading.catalog import EMPTY, resolve_session
+from recall_service.reading.get import place
+from recall_service.replies import (
     REPLY_CHARS,
     Budget,
     Call,

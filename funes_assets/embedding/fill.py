@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funes_assets.model_pointer import FIRST, adopt, recut
+from funes_assets.embedding.pointer import FIRST, adopt, recut
 from recall_service.errors import ModelUnavailable
 from recall_service.models.resolve import resolve_identity
 from recall_service.progress import Progress, unwatched
@@ -135,7 +135,7 @@ def _embedded(
     settings: Settings, memory: Memory, model: ModelIdentity, chunk_ids: list[int], deadline: float | None
 ) -> Generator[tuple[int, pa.Table]]:
     """For each batch, how many texts it had, and their vectors as the store takes them."""
-    from funes_assets.embedding_engines import embed_batches  # A run with nothing to embed never pays for a runtime.
+    from funes_assets.embedding.engines import embed_batches  # A run with nothing to embed never pays for a runtime.
 
     sent: deque[dict[int, list[str]]] = deque()
 

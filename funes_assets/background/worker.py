@@ -12,8 +12,8 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from funes_assets.ingest import ingest
-from funes_assets.unattended import attempt, embed_step
+from funes_assets.background.unattended import attempt, embed_step
+from funes_assets.ingest.run import ingest
 from recall_service.agents.folders import AGENTS
 from recall_service.agents.markers import Marker, marker_files, read_marker, try_lock
 from recall_service.agents.records import read_installation
@@ -81,7 +81,7 @@ def _index(settings: Settings, markers: Collection[Marker]) -> None:
 
 def _finish(settings: Settings, markers: Collection[Marker]) -> None:
     def export_threads() -> None:
-        from funes_assets.amp_export import export_threads
+        from funes_assets.amp.export import export_threads
 
         export_threads(settings, thread_ids=threads)
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import xxhash
 
-from funes_assets import amp_cli
-from funes_assets.amp_cli import AmpUnusable, CallFailed, Exported, Listed
-from funes_assets.amp_marks import read_marks, write_marks
-from funes_assets.backlog import Backlog, Due
+from funes_assets.amp import cli as amp_cli
+from funes_assets.amp.cli import AmpUnusable, CallFailed, Exported, Listed
+from funes_assets.amp.marks import read_marks, write_marks
 from funes_assets.gate.staging import staging_folder
-from funes_assets.ingest import ingest_backlog
+from funes_assets.ingest.backlog import Backlog, Due
+from funes_assets.ingest.run import ingest_backlog
 from funes_assets.sources.amp import READER
 from funes_assets.sources.fields import as_object, dig
 from funes_assets.sources.times import parse_time
+from recall_service.opening import open_memory
 from recall_service.progress import Progress, unwatched
 from recall_service.remote.fleet import published_amp_marks
-from recall_service.search.service import open_memory
 from recall_service.settings import Settings
 from recall_service.store.ledger import record_outcome
 

@@ -14,7 +14,7 @@ from lance.file import LanceFileReader
 
 from recall_service.remote.keys import drop_keys, known_segments
 from recall_service.remote.mirror import Listing, bound_mirror
-from recall_service.search.replies import counted
+from recall_service.replies import counted
 from recall_service.settings import Settings
 from recall_service.store.indexes import build_indexes
 from recall_service.store.memory import BATCH_BLOCKS, CHUNKS, Memory

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from recall_service.errors import BadInput, NotFound
 from recall_service.quoting import quote
-from recall_service.search.catalog import resolve_session
-from recall_service.search.replies import (
+from recall_service.reading.catalog import resolve_session
+from recall_service.replies import (
     REPLY_CHARS,
     Budget,
     Call,

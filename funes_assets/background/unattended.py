@@ -21,12 +21,12 @@ def embed_step(settings: Settings, deadline: float, max_chunks: int | None = Non
     """Embed part of the backlog, then merge what small writes have left behind."""
 
     def embed() -> None:
-        from funes_assets.embedding import embed_pending
+        from funes_assets.embedding.fill import embed_pending
 
         embed_pending(settings, max_chunks=max_chunks, deadline=deadline)
 
     def tidy() -> None:
-        from recall_service.search.service import open_memory
+        from recall_service.opening import open_memory
         from recall_service.store.upkeep import tidy
 
         tidy(open_memory(settings))

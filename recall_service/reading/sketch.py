@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from recall_service.errors import NotFound
 from recall_service.quoting import quote
-from recall_service.search.catalog import resolve_session
-from recall_service.search.replies import (
+from recall_service.reading.catalog import resolve_session
+from recall_service.reading.sessions import is_bare_command
+from recall_service.replies import (
     REPLY_CHARS,
     SKETCH_CHARS,
     Call,
@@ -24,7 +25,6 @@ from recall_service.search.replies import (
     get_call,
     one_line,
 )
-from recall_service.search.sessions import is_bare_command
 from recall_service.store.chunking import WINDOW_CHARS, spans
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from funes_assets.embedding import EmbedReport, embed_pending, fill
-from funes_assets.model_choice import wanted_change, wanted_chunk_chars
-from funes_assets.model_pointer import REEMBED, ROLLBACK, adopt, recut
+from funes_assets.embedding.choice import wanted_change, wanted_chunk_chars
+from funes_assets.embedding.fill import EmbedReport, embed_pending, fill
+from funes_assets.embedding.pointer import REEMBED, ROLLBACK, adopt, recut
 from recall_service.errors import ModelUnavailable, NotFound
 from recall_service.models.resolve import resolve_identity
 from recall_service.progress import Progress, unwatched

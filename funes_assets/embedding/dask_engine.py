@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
-from funes_assets.embedding_engines import GPU_WORTHWHILE_TEXTS, bulk_embedder
+from funes_assets.embedding.engines import GPU_WORTHWHILE_TEXTS, bulk_embedder
 from recall_service.errors import ModelUnavailable
 from recall_service.models.converted import Floats
 from recall_service.settings import load_settings

@@ -12,13 +12,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from funes_assets.backlog import Backlog, Due, find_backlog, is_just_written
+from funes_assets.ingest.backlog import Backlog, Due, find_backlog, is_just_written
 from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 from recall_service.store.ledger import Skipped, mark_read, record_outcome
 
 if TYPE_CHECKING:
-    from funes_assets.batches import Batch
+    from funes_assets.ingest.batches import Batch
 
 MAX_REDACTORS = 8
 
@@ -72,7 +72,7 @@ def ingest_backlog(
 ) -> IngestReport:
     report = IngestReport(backlog.sources, backlog.imported_sources)
     if due := backlog.due:
-        from funes_assets.batches import read_batches
+        from funes_assets.ingest.batches import read_batches
 
         settings.create_home()
         if deadline is not None:  # The turn that has just ended must not wait behind years of history.
@@ -87,7 +87,7 @@ def ingest_backlog(
 
 def check(settings: Settings, *, agents: Sequence[str] | None = None, paths: Sequence[Path] = ()) -> IngestReport:
     """Read every source from its start and report on it, writing nothing."""
-    from funes_assets.batches import read_batches
+    from funes_assets.ingest.batches import read_batches
 
     backlog = find_backlog(settings, agents, paths, everything=True)
     report = IngestReport(backlog.sources, backlog.imported_sources)
@@ -106,7 +106,7 @@ def _store(settings: Settings, batches: Iterable[Batch], report: IngestReport) -
         return batch.redacted(load_redactor(settings))
 
     def write(redacting: Future[Batch]) -> None:
-        from recall_service.search.service import open_memory
+        from recall_service.opening import open_memory
         from recall_service.store.writer import put_blocks
 
         batch = redacting.result()

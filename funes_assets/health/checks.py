@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import lancedb
 import polars as pl
 
-from recall_service.search.service import open_memory
+from recall_service.opening import open_memory
 from recall_service.settings import Settings
 from recall_service.status import find_drift
 from recall_service.store.filters import one_of

@@ -40,7 +40,7 @@ def tidy_if_changed(settings: Settings) -> Census:
     """Build the vector index and merge small pieces, unless the tables are as that last left them."""
     if (census := take_census(settings)).tidy:
         return census
-    from recall_service.search.service import open_memory
+    from recall_service.opening import open_memory
     from recall_service.store.upkeep import tidy
 
     tidy(open_memory(settings))
@@ -65,7 +65,7 @@ def _count(settings: Settings, stamp: str) -> Census:
     import numpy as np
     import pyarrow as pa
 
-    from recall_service.search.service import open_memory
+    from recall_service.opening import open_memory
     from recall_service.store.vectors import pending_chunks
 
     def by_agent(rows: pa.Table) -> dict[str, int]:

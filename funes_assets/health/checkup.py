@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from funes_assets.backlog import find_backlog, is_just_written
+from funes_assets.ingest.backlog import find_backlog, is_just_written
 from recall_service.agents.checkup import Check, check_agents
 from recall_service.agents.install import usual_roles
 from recall_service.agents.markers import marker_files
 from recall_service.errors import FunesError, Offline, RemoteError, RemoteMissing, TokenRefused
+from recall_service.opening import open_memory
 from recall_service.remote.binding import Binding, read_binding
-from recall_service.search.replies import counted
-from recall_service.search.service import open_memory
+from recall_service.replies import counted
 from recall_service.settings import Settings
 from recall_service.status import memory_status
 from recall_service.times import age

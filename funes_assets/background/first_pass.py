@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from funes_assets.unattended import attempt, embed_step
+from funes_assets.background.unattended import attempt, embed_step
 from recall_service.settings import Settings, load_settings
 
 # Left for the last batch to commit, before the process is killed. The memory survives that too.
@@ -15,7 +15,15 @@ WINDING_DOWN_S = 8
 
 def run_first_pass(agent: str, steps: Sequence[str], limit_s: float) -> None:
     """Steps are `index`, `pull` and `embed`. Their failures are in the ledger."""
-    command = [sys.executable, "-P", "-m", "funes_assets.first_pass", agent, str(limit_s - WINDING_DOWN_S), *steps]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "funes_assets.background.first_pass",
+        agent,
+        str(limit_s - WINDING_DOWN_S),
+        *steps,
+    ]
     with suppress(subprocess.TimeoutExpired):
         null = subprocess.DEVNULL
         subprocess.run(command, stdin=null, stdout=null, stderr=null, timeout=limit_s, check=False)
@@ -23,7 +31,7 @@ def run_first_pass(agent: str, steps: Sequence[str], limit_s: float) -> None:
 
 def _take_steps(settings: Settings, agent: str, steps: Sequence[str], deadline: float) -> None:
     if "index" in steps:
-        from funes_assets.ingest import ingest
+        from funes_assets.ingest.run import ingest
 
         attempt(settings, "index", lambda: ingest(settings, agents=[agent], deadline=deadline))
     if "pull" in steps:  # Before embedding, because the remote's model wins.

@@ -1,0 +1,1 @@
+"""Amp's cloud threads, exported through its CLI."""

@@ -1,0 +1,1 @@
+"""Filling a model's vectors, and moving from one model to another."""

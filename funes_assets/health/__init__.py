@@ -1,0 +1,1 @@
+"""Counting and checking the memory, and repairing it."""

@@ -1,0 +1,1 @@
+"""From changed sources to stored blocks."""
