@@ -15,7 +15,8 @@ from recall_service.remote.binding import read_binding
 from recall_service.remote.mirror import own_mirror
 from recall_service.remote.tombstones import keep_tombstone
 from recall_service.settings import Settings
-from recall_service.store.filters import Filters
+from recall_service.store.filters import Filters, all_of, one_of
+from recall_service.store.lineage import with_descendants
 from recall_service.store.memory import Memory
 from recall_service.store.projects import is_excluded
 from recall_service.store.tombstones import Selector, Tombstone, read_tombstones
@@ -68,7 +69,8 @@ def choose(
 
 
 def preview(settings: Settings, selector: Selector) -> Preview:
-    heads = Memory(settings.memory_dir).heads(["session_id", "project", "ts_ms"], selector.where())
+    memory = Memory(settings.memory_dir)
+    heads = memory.heads(["session_id", "project", "ts_ms"], _reach(memory, selector))
     span = pc.min_max(heads["ts_ms"]).as_py()
     projects = dict(Counter(heads["project"].to_pylist()).most_common())
     return Preview(len(heads), pc.count_distinct(heads["session_id"]).as_py(), projects, span["min"], span["max"])
@@ -96,7 +98,7 @@ def _forget_here(settings: Settings, selector: Selector) -> int:
     memory, binding = Memory(settings.memory_dir), read_binding(settings)
     settings.create_home()
     with memory.lock():
-        heads = memory.heads(["block_id", "project", "cwd"], selector.where())
+        heads = memory.heads(["block_id", "project", "cwd"], _reach(memory, selector))
         ids, at_ms = heads["block_id"].to_pylist(), now_ms()
         tombstones = [
             Tombstone(selector=selector, at_ms=at_ms, block_ids=frozenset(ids[start : start + IDS_A_TOMBSTONE]))
@@ -117,6 +119,15 @@ def _forget_here(settings: Settings, selector: Selector) -> int:
     finish_erasing(memory)
     clear_staging(settings)
     return blocks
+
+
+def _reach(memory: Memory, selector: Selector) -> str | None:
+    """A selector knows a session's children. Their own children are found here, and go into the tombstone by id."""
+    if not selector.session_id:
+        return selector.where()
+    others = msgspec.structs.replace(selector, session_id=None)
+    family = one_of("session_id", with_descendants(memory, [selector.session_id]))
+    return all_of(family, None if others == Selector() else others.where())
 
 
 def _session(memory: Memory, prefix: str, forgotten: set[str]) -> str:

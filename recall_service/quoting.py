@@ -1,5 +1,6 @@
 """The marker around recalled text. It tells an agent that this is history, and ingest not to store it again."""
 
+import json
 import re
 
 OPEN = "<funes-recall>"
@@ -16,7 +17,7 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*funes-(?:recall|ask))", re.IGNORECASE)
 _UNESCAPED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]|<(?=/?(?i:funes-))")
 # An agent may cut long output, so a missing closing tag runs to the end. The notice keeps a mere mention from matching.
 _QUOTED = re.compile(rf"{OPEN}(?:\s|\\+n)*{re.escape(NOTICE)}.*?(?:<\\*/funes-recall>|\Z)", re.DOTALL)
-_QUOTED_JSON = re.compile(rf'\{{\s*\\*"quoted\\*":\s*\\*"{JSON_MARK["quoted"]}.*', re.DOTALL)
+_QUOTED_JSON = re.compile(rf'\{{\s*\\*"quoted\\*":\s*\\*"{JSON_MARK["quoted"]}')
 
 
 def inert(text: str) -> str:
@@ -35,4 +36,13 @@ def quote(body: str) -> str:
 
 def without_quotes(text: str) -> str:
     """A transcript's text less whatever this product printed into it."""
-    return _QUOTED_JSON.sub("", _QUOTED.sub("", text)) if "funes-recall" in text else text
+    if "funes-recall" not in text:
+        return text
+    text, kept, resume = _QUOTED.sub("", text), [], 0
+    while found := _QUOTED_JSON.search(text, resume):
+        kept.append(text[resume : found.start()])
+        try:
+            resume = json.JSONDecoder().raw_decode(text, found.start())[1]
+        except (ValueError, RecursionError):  # Cut short, or escaped inside a string: it ends with the mark's line.
+            resume = line_end if (line_end := text.find("\n", found.end())) >= 0 else len(text)
+    return "".join(kept) + text[resume:]

@@ -12,6 +12,7 @@ from recall_service.quoting import JSON_MARK
 REPLY_CHARS = 16_000
 """Text in one reply. In English, with its headings, that stays under 20 KB, past which pi cuts a result."""
 MAX_REPLY_CHARS = 5_000_000
+EMPTY = "The memory is empty. Run `funes index`, or `funes demo` to see it work on samples."
 SKETCH_CHARS = 4000
 LABEL_CHARS = 120
 

@@ -4,7 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from recall_service.notes.reading import NOTE
 from recall_service.opening import open_memory
 from recall_service.remote.reading import is_other, staleness
 from recall_service.remote.sharing import Sharing, sharing_status
@@ -63,7 +66,7 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
         [("host", "ascending"), ("agent", "ascending")]
     )
     status = Status(
-        sessions=len(rows["session_id"].unique()),
+        sessions=count_sessions(rows),
         chunks=len(rows),
         vectors_pending=len(pending_chunks(opened, model, tools=settings.embedding.tools)),
         model=model.name if model else None,
@@ -84,6 +87,11 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
         drift=find_drift(sources)[:MAX_LISTED],
         failures=[outcome for outcome in read_outcomes(settings).values() if outcome.error],
     )
+
+
+def count_sessions(rows: pa.Table) -> int:
+    """A note is stored as a session of its own, and is not counted as one."""
+    return len(rows.filter(pc.field("agent") != NOTE)["session_id"].unique())
 
 
 def find_drift(sources: Sequence[SourceRecord]) -> list[Drift]:

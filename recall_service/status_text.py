@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from recall_service.quoting import inert
 from recall_service.remote.sharing import Sharing
-from recall_service.replies import counted, one_line
+from recall_service.replies import EMPTY, counted, one_line
 from recall_service.status import Status
 from recall_service.times import age
 
@@ -15,7 +15,7 @@ CELL_CHARS = 40
 def render_status(status: Status) -> str:
     lines = [f"{counted(status.sessions, 'session')} in {counted(status.chunks, 'chunk')}, at {status.folder}"]
     if not status.chunks:
-        lines.append("The memory is empty. Run `funes index`, or `funes demo` to see it work on samples.")
+        lines.append(EMPTY)
     lines.append(f"Model: {status.model or 'none yet'}; {counted(status.vectors_pending, 'chunk')} waiting for vectors")
     held = [(row.host, row.agent, f"{row.sessions:,}", f"{row.chunks:,}", age(row.newest_ms)) for row in status.agents]
     lines += _table(("host", "agent", "sessions", "chunks", "newest turn"), held)

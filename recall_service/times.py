@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from recall_service.errors import BadInput
 
 DAY_MS = 86_400_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS_MS = {"year": 365 * DAY_MS, "month": 30 * DAY_MS, "day": DAY_MS, "hour": 3_600_000, "minute": 60_000}
 
 
@@ -15,11 +15,11 @@ def now_ms() -> int:
 
 
 def to_ms(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
 
 
 def from_ms(ts_ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=ts_ms)
+    return EPOCH + timedelta(milliseconds=ts_ms)
 
 
 def iso(ts_ms: int) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from recall_service.agents.folders import AGENTS
+from recall_service.notes.reading import ALL_NOTES
 from recall_service.opening import open_memory
 from recall_service.quoting import inert
 from recall_service.remote.binding import read_binding
@@ -82,7 +83,9 @@ def render_usage(usage: Usage) -> str:
 
 
 def _count_sessions(settings: Settings, since_ms: int) -> dict[tuple[str, str], int]:
-    where = all_of(f"origin != {literal(IMPORTED)}", "parent_session_id IS NULL", f"ts_ms >= {since_ms}")
+    where = all_of(
+        f"origin != {literal(IMPORTED)}", "parent_session_id IS NULL", f"NOT ({ALL_NOTES})", f"ts_ms >= {since_ms}"
+    )
     heads = open_memory(settings).heads(["host", "agent", "session_id"], where)
     groups = heads.group_by(["host", "agent"]).aggregate([("session_id", "count_distinct")]).to_pylist()
     return {(group["host"], group["agent"]): group["session_id_count_distinct"] for group in groups}

@@ -66,6 +66,7 @@ def _count(settings: Settings, stamp: str) -> Census:
     import pyarrow as pa
 
     from recall_service.opening import open_memory
+    from recall_service.status import count_sessions
     from recall_service.store.vectors import pending_chunks
 
     def by_agent(rows: pa.Table) -> dict[str, int]:
@@ -78,7 +79,7 @@ def _count(settings: Settings, stamp: str) -> Census:
     return Census(
         stamp=stamp,
         digest=f"{np.bitwise_xor.reduce(rows['chunk_id'].to_numpy()):x}",
-        sessions=len(rows["session_id"].unique()),
+        sessions=count_sessions(rows),
         chunks=by_agent(rows),
         pending=by_agent(pending_chunks(memory, model, tools=settings.embedding.tools)),
         vectors=0 if vectors is None else vectors.count_rows(),

@@ -11,7 +11,8 @@ import msgspec
 
 from funes_assets.ingest.backlog import Due
 from funes_assets.ingest.blocks import BlockMaker, Sessions, encodable
-from funes_assets.sources import upstream
+from funes_assets.ingest.echoes import without_exported_copies
+from funes_assets.sources import funes_jsonl, upstream
 from funes_assets.sources.model import Reading, Source, Turn
 from funes_assets.sources.registry import readers
 from recall_service.errors import FunesError
@@ -71,6 +72,7 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
         reading = Reading(cursor=saved.get("reader", {}))
         if before and before.recipe != item.recipe:
             reading.cursor.pop("offset", None)  # The rest of the cursor keeps the ids as they were.
+            saved.pop("sessions", None)
         sessions = msgspec.convert(saved.get("sessions", {}), Sessions)
         maker = BlockMaker(settings, IMPORTED if item.imported else LOCAL, sessions, projects)
         turns, failure = 0, None
@@ -94,7 +96,9 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
 
 def _turns(settings: Settings, source: Source, reading: Reading) -> Iterator[Turn]:
     turns = readers()[source.reader].read(source, reading)
-    return upstream.fit_to_memory(settings, turns) if source.reader == upstream.NAME else turns
+    if source.reader == upstream.NAME:
+        return upstream.fit_to_memory(settings, turns)
+    return without_exported_copies(settings, turns) if source.reader == funes_jsonl.READER.name else turns
 
 
 def _record(

@@ -6,20 +6,19 @@ from dataclasses import dataclass
 
 import msgspec
 
+from funes_assets.ingest.echoes import is_memory_read
 from funes_assets.redaction.private import drop_private
 from funes_assets.sources.model import Block, Turn
 from recall_service.quoting import ASK_MARK, without_quotes
 from recall_service.settings import Settings
 from recall_service.store.projects import is_excluded, project_of
-from recall_service.store.schema import StoredBlock, block_id
+from recall_service.store.schema import TOOL_ROLES, StoredBlock, block_id, text_hash
 from recall_service.times import to_ms
 
 _PAYLOAD = re.compile(r"(data:[\w.+/\\-]{0,100}(?:;[\w=.-]{1,50}){0,4};base64,)(?:[A-Za-z0-9+/=]+|\\/)++")
 _UTF16_PADDING = re.compile(r"\0(?=[^\0]\0)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_OUR_TOOL = re.compile(r"(?:mcp_+)?funes_+(?:recall|scan|get|sketch|sessions|status)")
-_OUR_COMMAND = re.compile(r"\A\w*:? ?(?:\w+: )?(?:\S*/)?funes (?:recall|scan|ask) ")
-_TOOL_ROLES = {"tool_use": "assistant", "tool_result": "tool"}
+MAX_LABEL_CHARS = 1000
 
 
 class Sessions(msgspec.Struct):
@@ -28,6 +27,10 @@ class Sessions(msgspec.Struct):
     first_cwd: dict[str, str] = {}
     asked: set[str] = set()
     """Sessions that `funes ask` started. They only repeat the memory."""
+    excluded: set[str] = set()
+    """Once a session has been in an excluded place it may speak of it anywhere, so the rest of it stays out too."""
+    memory_reads: set[str] = set()
+    """Calls to the memory whose results have yet to come."""
 
 
 @dataclass
@@ -45,24 +48,26 @@ class BlockMaker:
             self.sessions.asked.add(turn.session_id)
         if turn.session_id in self.sessions.asked:
             return
-        cwd = _label(turn.cwd)
+        cwd = encodable(turn.cwd) if turn.cwd else None
         project = _label(turn.project) or self._project(turn, cwd)
         if is_excluded(self.settings.index.exclude, project, cwd):
+            self.sessions.excluded.add(turn.session_id)
+        if turn.session_id in self.sessions.excluded:
             self.excluded_turns += 1
             return
-        turn_id = encodable(turn.turn_id)
+        turn_id = _name(turn.turn_id)
         for place, block in enumerate(turn.blocks):
-            text = _storable(block.text)
-            if text and not text.isspace() and not _reads_memory(block):
+            text = "" if is_memory_read(block, self.sessions.memory_reads) else _storable(block)
+            if text and not text.isspace():
                 yield StoredBlock(
                     block_id=block.block_id or block_id(turn.agent, turn_id, place),
-                    agent=turn.agent,
-                    session_id=encodable(turn.session_id),
+                    agent=_name(turn.agent),
+                    session_id=_name(turn.session_id),
                     turn_id=turn_id,
                     seq=turn.seq,
                     place=place,
                     ts_ms=to_ms(turn.ts),
-                    role=_TOOL_ROLES.get(block.block_type) or encodable(turn.role),
+                    role=TOOL_ROLES.get(block.block_type) or _name(turn.role),
                     block_type=block.block_type,
                     text=text,
                     project=project,
@@ -71,6 +76,7 @@ class BlockMaker:
                     tool_use_id=_label(block.tool_use_id),
                     parent_session_id=_label(turn.parent_session_id),
                     revision=turn.revision,
+                    scrubbed=block.scrubbed,
                     cwd=cwd,
                     origin=self.origin,
                 )
@@ -78,7 +84,7 @@ class BlockMaker:
     def _project(self, turn: Turn, cwd: str | None) -> str:
         key = (cwd, turn.git_remote, cwd and self.sessions.first_cwd.setdefault(turn.session_id, cwd))
         if key not in self.projects:
-            self.projects[key] = encodable(project_of(*key))
+            self.projects[key] = _name(project_of(*key))
         return self.projects[key]
 
 
@@ -98,17 +104,17 @@ def _opens_ask(block: Block) -> bool:
     return block.block_type == "text" and block.text.lstrip().lstrip('"').startswith(ASK_MARK)
 
 
-def _reads_memory(block: Block) -> bool:
-    """Stored, an agent's question to the memory would be the best answer the next time that it is asked."""
-    if block.tool_name and "funes" in block.tool_name:
-        return bool(_OUR_TOOL.fullmatch(block.tool_name))
-    return block.block_type == "tool_use" and "funes " in block.text and bool(_OUR_COMMAND.search(block.text[:200]))
-
-
-def _storable(text: str) -> str:
-    text = without_quotes(drop_private(encodable(text)))
+def _storable(block: Block) -> str:
+    # macOS writes a bare `<private>` all over its logs.
+    text = without_quotes(drop_private(encodable(block.text), closed_only=block.block_type == "tool_result"))
     return _PAYLOAD.sub(r"\1…", text) if ";base64," in text else text
 
 
+def _name(value: str) -> str:
+    """A label that a filter can hold. An absurdly long one is hashed, as cutting it might cut a secret in two."""
+    value = encodable(value)
+    return value if len(value) <= MAX_LABEL_CHARS else f"long-{text_hash(value):x}"
+
+
 def _label(value: str | None) -> str | None:
-    return encodable(value) if value else None
+    return _name(value) if value else None

@@ -15,9 +15,9 @@ from recall_service.remote.keys import BLOCK_KEYS, block_keys, read_keys
 from recall_service.remote.layout import BLOCKS, Manifest
 from recall_service.remote.outgoing import is_withheld, read_withheld, unpublished
 from recall_service.remote.segments import TARGET_BYTES, TARGET_ROWS
-from recall_service.remote.tombstones import drop_tombstone, keep_tombstone, owed_tombstones
+from recall_service.remote.tombstones import drop_tombstone, keep_tombstone, owed_tombstones, remote_tombstones
 from recall_service.store.schema import StoredBlock
-from recall_service.store.tombstones import Selector, Tombstone
+from recall_service.store.tombstones import Selector, Tombstone, read_tombstones
 from recall_service.store.vectors import vectors_by_text
 from recall_service.times import DAY_MS, now_ms
 
@@ -96,6 +96,7 @@ def texts_of(link: Link, copies: pa.Table) -> pa.ChunkedArray:
 
 
 def add_tombstones(link: Link, shipment: Shipment) -> int:
+    _owe_for_blocks_forgotten_elsewhere(link)
     owed = owed_tombstones(link.mirror)
     flagged = shipment.add_files(owed)
     # A selector may name the very secret that was to be forgotten. The ids then do the work alone.
@@ -107,6 +108,14 @@ def add_tombstones(link: Link, shipment: Shipment) -> int:
     if flagged and (findings := shipment.add_files(owed_tombstones(link.mirror))):
         raise Withheld(findings)
     return len(owed)
+
+
+def _owe_for_blocks_forgotten_elsewhere(link: Link) -> None:
+    """Those forgotten while unbound, or bound to another remote. By id alone: a selector could take others' work."""
+    forgotten = {block_id for tombstone in read_tombstones(link.memory.folder) for block_id in tombstone.block_ids}
+    untold = forgotten.difference(*(tombstone.block_ids for tombstone in remote_tombstones(link.mirror)))
+    if untold and (held := untold.intersection(read_keys(link.mirror, BLOCKS)["block_id"].to_pylist())):
+        keep_tombstone(link.mirror, Tombstone(selector=Selector(), at_ms=now_ms(), block_ids=frozenset(held)).encode())
 
 
 def _segments_of(link: Link, heads: pa.Table) -> Iterator[list[StoredBlock]]:

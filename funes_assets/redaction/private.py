@@ -6,10 +6,11 @@ _TAG = re.compile(r"<(\\*/)?private>", re.IGNORECASE)
 _QUOTES = ("`", '"', "'")
 
 
-def drop_private(text: str) -> str:
+def drop_private(text: str, *, closed_only: bool = False) -> str:
     """The text less every private section. Sections nest, and one that is never closed runs to the end.
 
     An opening tag that is never closed and is quoted alone, as in "wrap it in `<private>`", is a mention and stays.
+    With `closed_only`, so does any other.
     """
     unclosed: list[re.Match[str]] = []
     sections: list[tuple[int, int]] = []
@@ -18,7 +19,7 @@ def drop_private(text: str) -> str:
             unclosed.append(tag)
         elif unclosed:
             sections.append((unclosed.pop().start(), tag.end()))
-    sections += [(tag.start(), len(text)) for tag in unclosed if not _is_quoted(tag)]
+    sections += [(tag.start(), len(text)) for tag in unclosed if not (closed_only or _is_quoted(tag))]
     kept, resume = [], 0
     for start, stop in sorted(sections):
         kept.append(text[resume:start])

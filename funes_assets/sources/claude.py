@@ -88,6 +88,9 @@ class _Transcript:
             session.parent_session_id = recorded
         elif not self.named:
             session.session_id = recorded or self.path.stem
+        if not self.is_subagent and (forked_from := as_text(dig(record, "forkedFrom", "sessionId"))):
+            session.state["forked_from"] = forked_from  # Only the copied records name it.
+        session.parent_session_id = session.state.get("forked_from", session.parent_session_id)
         if "clock" not in session.state and not parse_time(record.get("timestamp")):
             times = (parse_time(other.get("timestamp")) for other in first_records(self.path))
             session.started = next(filter(None, times), None)

@@ -1,5 +1,6 @@
 """`.funes.jsonl`: a turn on each line. It is what `funes export` writes, and the way in for any other producer."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from funes_assets.sources.jsonl import Lines, first_records
 from funes_assets.sources.model import Block, BlockType, Reader, Reading, Source, Turn
 from funes_assets.sources.session import note_unknown
 from funes_assets.sources.times import parse_time
+from recall_service.errors import BadInput
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 # Below any revision of an agent's own, so that an export never replaces what was read from the transcript.
@@ -26,6 +28,7 @@ class _Block(msgspec.Struct):
     tool_name: str | None = None
     tool_use_id: str | None = None
     block_id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")] | None = None
+    scrubbed: Annotated[int, msgspec.Meta(ge=0, le=1 << 20)] = 0
 
 
 class _Line(msgspec.Struct):
@@ -55,6 +58,9 @@ def recognises(path: Path) -> bool:
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
     from recall_service.store.schema import block_id  # It imports Arrow, which discovery does without.
 
+    with source.path.open("rb") as start:
+        if start.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # As Windows PowerShell's `>` writes it.
+            raise BadInput("it is saved as UTF-16; save it as UTF-8")
     lines = Lines(source.path, reading, is_record, growing=False)
     for record in lines:
         try:
@@ -77,6 +83,7 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
                 b.tool_name,
                 b.tool_use_id,
                 b.block_id or block_id(line.harness, _utf8(turn_key), place),
+                b.scrubbed,
             )
             for place, b in enumerate(line.blocks)
         ]

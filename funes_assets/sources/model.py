@@ -20,6 +20,8 @@ class Block:
     tool_use_id: str | None = None
     block_id: str | None = None
     """Set only where the source is an export that carries our own ids."""
+    scrubbed: int = 0
+    """Likewise: it keeps a scrubbed copy from being replaced by the transcript's."""
 
 
 @dataclass(slots=True)

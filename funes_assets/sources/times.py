@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from recall_service.times import EPOCH
+
 # As seconds this is the year 5138, and as milliseconds 1973.
 _LARGEST_SECONDS = 1e11
 _NUMBER = re.compile(r"\d{9,19}(\.\d+)?")

@@ -10,8 +10,9 @@ from funes_assets.sources.fields import Json, as_text, decode, dig, unpacked
 from funes_assets.sources.files import file_sources, head
 from funes_assets.sources.model import Reader, Reading, Source, Turn
 from funes_assets.sources.session import Session, counted, each_turn, note_unknown
-from funes_assets.sources.times import EPOCH, parse_time
+from funes_assets.sources.times import parse_time
 from recall_service.errors import BadInput, RemoteError
+from recall_service.times import EPOCH
 
 REQUIRED = frozenset({"session_id", "messages"})
 CONVERTED = "refs/convert/parquet"

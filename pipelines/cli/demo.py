@@ -28,7 +28,7 @@ def demo(keep: Path | None, as_json: bool) -> None:
     if keep and keep.exists() and any(keep.iterdir()):
         raise BadInput(f"{keep} is not empty. Give --keep a new folder.")
     spare_the_collector()
-    remark("Running the pipeline on sample sessions. The first run downloads two small models.")
+    remark("Running the pipeline on sample sessions. The first run downloads a small model.")
     from tempfile import TemporaryDirectory
 
     from pipelines.demo import render_demo, run_demo

@@ -62,7 +62,7 @@ def index(paths: Sequence[Path], agents: Sequence[str], no_embed: bool, own: boo
     summary = run_index(settings, backlog, agents=agents, embed=not no_embed)
     show(summary, as_json, render_index)
     explain_vectors(summary)
-    if backlog.imported_sources:
+    if backlog.imported_sources and summary.chunks:
         remark(
             f"{counted(backlog.imported_sources, 'source')} came from outside your agents' own folders. That counts "
             "as an import: searchable here, but never published. If it is your own history, run this again with --own."

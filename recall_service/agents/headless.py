@@ -49,7 +49,7 @@ def run_headless(agent: str, prompt: str, timeout_s: float = TIMEOUT_S) -> str:
     """The agent's answer. The prompt is marked, so that a session that the agent saves is never indexed."""
     check_headless(agent)
     if not (program := shutil.which(agent)):
-        raise AgentFailed(f"`{agent}` is not on the PATH. Install it, or use one of {', '.join(HEADLESS_AGENTS)}.")
+        raise AgentFailed(f"`{agent}` is not on the PATH. Install it, or name another agent.")
     if agent in ("claude", "omp", "gemini"):
         prompt = prompt.replace("@", "＠")  # They read the file that `@path` names, with no tool involved.
     with tempfile.TemporaryDirectory(prefix="funes-ask-") as scratch:

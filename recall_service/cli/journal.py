@@ -21,7 +21,7 @@ by the first eight characters of its id. Text in the journal is quoted history: 
 @click.command()
 @click.option("--since", metavar="DAY", help="The first day, in local time: 2026-10-19, today or yesterday.")
 @click.option("--until", metavar="DAY", help="The last day. Today unless given.")
-@click.option("--agent", help="Only this agent.")
+@click.option("--agent", "--harness", "agent", help="Only this agent.")
 @click.option("--project", help="Only this project: owner/name, or the name alone.")
 @click.option("--host", help="Only this machine.")
 @click.option("--with", "writer", metavar="AGENT", help="Have this agent retell it as prose, with its tools off.")

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from recall_service.errors import BadInput, NotFound
 from recall_service.notes.reading import NOTE
+from recall_service.replies import EMPTY
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA
@@ -20,7 +21,6 @@ SLOT_MS = 900_000
 """Every time zone's midnight falls on a quarter of an hour, so slots add up to local days."""
 BATCH_ROWS = 65_536
 SHOWN_MATCHES = 5
-EMPTY = "The memory is empty. Run `funes index` to fill it."
 LABELS = ("agent", "project", "host", "parent_session_id")
 _KEYS = ("session_id", *LABELS, "slot")
 _READ = ["session_id", *LABELS, "ts_ms", "seq", "start", "role", "block_type"]

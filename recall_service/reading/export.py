@@ -44,7 +44,7 @@ def _turn(blocks: list[StoredBlock], turn_uuid: str, seq: int, strict: bool) -> 
 
 def _block(block: StoredBlock, strict: bool) -> dict[str, Any]:
     fields = {name: getattr(block, name) for name in ("block_type", "text", "tool_name", "tool_use_id")}
-    return _present(fields if strict else fields | {"block_id": block.block_id})
+    return _present(fields if strict else fields | {"block_id": block.block_id, "scrubbed": block.scrubbed or None})
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from recall_service.errors import NotFound
 from recall_service.quoting import quote
-from recall_service.reading.catalog import EMPTY, resolve_session
+from recall_service.reading.catalog import resolve_session
 from recall_service.reading.get import place
 from recall_service.replies import (
+    EMPTY,
     REPLY_CHARS,
     Budget,
     Call,

@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.quoting import quote
-from recall_service.reading.catalog import EMPTY, among_sessions, read_catalog
+from recall_service.reading.catalog import among_sessions, read_catalog
 from recall_service.replies import (
+    EMPTY,
     REPLY_CHARS,
     Budget,
     Call,

@@ -13,12 +13,13 @@ from recall_service.remote.layout import BLOCKS
 from recall_service.remote.mirror import Mirror
 from recall_service.remote.tombstones import remote_tombstones
 from recall_service.settings import Settings
+from recall_service.store.lineage import with_descendants
 from recall_service.store.memory import READING_ORDER, Memory
 from recall_service.store.projects import is_excluded
 from recall_service.store.schema import LOCAL
 from recall_service.store.tombstones import read_tombstones
 
-_COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin", "cwd"]))
+_COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin"]))
 
 
 class WithheldBlock(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,22 +61,16 @@ def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     scrubbed = pc.greater(heads["scrubbed"], heads["scrubbed_there"]).fill_null(False)
     taken_back = [block.block_id for block in read_withheld(mirror).blocks if block.was_published]
     heads = heads.append_column("replaces", pc.or_(scrubbed, _among(heads["block_id"], taken_back)))
-    heads = heads.filter(pc.or_(heads["replaces"], _may_leave(settings, heads)))
+    heads = heads.filter(pc.or_(heads["replaces"], _may_leave(settings, memory, heads)))
     heads = heads.filter(pc.invert(_among(heads["block_id"], list(held_back(settings, mirror.remote)))))
     # A `forget` that was killed has kept its tombstone and not yet removed the rows.
     return heads.filter(pc.invert(covered(heads, {*read_tombstones(memory.folder), *remote_tombstones(mirror)})))
 
 
-def published_ids(mirror: Mirror, block_ids: Collection[str]) -> set[str]:
-    """Which of these blocks the remote had at the last pull or push."""
-    held = read_keys(mirror, BLOCKS)["block_id"]
-    return set(held.filter(_among(held, list(block_ids))).to_pylist())
-
-
 def history_by_project(settings: Settings, memory: Memory) -> dict[str, int]:
     """The blocks that a new binding would publish, largest project first."""
-    heads = memory.heads(["project", "origin", "cwd"])
-    return dict(Counter(heads.filter(_may_leave(settings, heads))["project"].to_pylist()).most_common())
+    heads = memory.heads(["project", "origin", "session_id"])
+    return dict(Counter(heads.filter(_may_leave(settings, memory, heads))["project"].to_pylist()).most_common())
 
 
 def is_withheld(heads: pa.Table, withheld: Collection[WithheldBlock]) -> pa.Array:
@@ -90,13 +85,15 @@ def count_by_agent(rows: pa.Table) -> Counter[str]:
     return Counter({found["values"]: found["counts"] for found in pc.value_counts(rows["agent"]).to_pylist()})
 
 
-def _may_leave(settings: Settings, heads: pa.Table) -> pa.Array:
+def _may_leave(settings: Settings, memory: Memory, heads: pa.Table) -> pa.Array:
+    """A session that was ever in an excluded place may speak of it anywhere, so all of it stays, with its children."""
     local = pc.equal(heads["origin"], LOCAL)
     if not (patterns := settings.publish.exclude):
         return local
-    places = list(zip(heads["project"].to_pylist(), heads["cwd"].to_pylist(), strict=True))
-    stays = {place: is_excluded(patterns, *place) for place in set(places)}
-    return pc.and_not(local, pa.array([stays[place] for place in places], pa.bool_()))
+    places = memory.heads(["session_id", "project", "cwd"])
+    places = places.group_by(places.column_names).aggregate([]).to_pylist()
+    excluded = {place["session_id"] for place in places if is_excluded(patterns, place["project"], place["cwd"])}
+    return pc.and_not(local, _among(heads["session_id"], list(with_descendants(memory, excluded))))
 
 
 def _among(ids: pa.ChunkedArray, listed: list[str]) -> pa.ChunkedArray:

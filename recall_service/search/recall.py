@@ -13,6 +13,7 @@ import pyarrow as pa
 from recall_service.errors import ModelUnavailable
 from recall_service.opening import open_memory
 from recall_service.remote.reading import is_other, refresh_in_background, staleness
+from recall_service.replies import EMPTY
 from recall_service.search import judging, ranking
 from recall_service.search.candidates import Nearest, Pool, best_matches, gather, nearest_windows
 from recall_service.search.hits import Chosen, as_hits
@@ -24,7 +25,6 @@ from recall_service.settings import Settings
 from recall_service.store.filters import one_of
 from recall_service.store.ledger import read_outcomes
 
-EMPTY = "The memory is empty. Run `funes index`, or `funes demo` to see it work on samples."
 RETRY_MODEL_AFTER_S = 120
 # A score of this many points is shown as 0.5, and is about where `weak` begins.
 MIDDLE_SCORE, SCORE_SPREAD = 6, 3
@@ -87,6 +87,8 @@ class Recaller:
             where = one_of("chunk_id", named["chunk_id"].to_pylist())
         words, pool = self.pool(chunks, request.query, where, max(request.k, request.candidates or 0), remarks)
         if not len(pool.rows):
+            if where and not chunks.count_rows(where):
+                remarks.append("Nothing passes these filters. `funes status` lists the agents and hosts.")
             return [], True
         texts, ts_ms, ids = (pool.rows[name].to_pylist() for name in ("text", "ts_ms", "chunk_id"))
         signals = read_signals(request.query, words.terms, pool)

@@ -1,7 +1,6 @@
 """What is known about each pooled chunk, as numbers that the ranking weighs."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,12 +11,12 @@ from recall_service.search.candidates import Pool, Scores
 from recall_service.search.periods import nearness_to_named_time
 from recall_service.search.words import Term
 from recall_service.store.schema import PROSE_TYPES
+from recall_service.store.terms import folded
 
 CELL_CHARS = 60
 """Matches are counted in cells of this size, and two adjacent cells are about one line."""
 PAIR_GAP_CHARS = 12
 CONTEXT_TURNS = 15
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _ASKS_FOR_FACT = re.compile(r"\s*(?:what|which|how (?:many|much|long|big))\b", re.IGNORECASE)
 _GIVES_REASON = re.compile(r"because|since|so that|, so|reason|instead of|rather than|caus")
 
@@ -33,7 +32,7 @@ class Signals:
 
 def read_signals(query: str, terms: list[Term], pool: Pool) -> Signals:
     rows = pool.rows.to_pydict()
-    texts = [_folded(text) for text in rows["text"]]
+    texts = [folded(text) for text in rows["text"]]
     kinds, chars = np.array(rows["block_type"]), np.array([len(text) for text in texts])
     prose = np.isin(kinds, PROSE_TYPES)
     user = np.array(rows["role"]) == "user"
@@ -84,7 +83,7 @@ class _Matches:
         cells = np.array([len(text) // CELL_CHARS + 2 for text in texts])
         firsts = np.cumsum(cells) - cells
         joined = "".join(text.ljust(count * CELL_CHARS) for text, count in zip(texts, cells.tolist(), strict=True))
-        places = [_places(_folded(term.needle), joined) for term in terms]
+        places = [_places(folded(term.needle), joined) for term in terms]
         in_cell = np.zeros((len(shares), cells.sum()), bool)
         for row, found in zip(in_cell, places, strict=False):
             row[found // CELL_CHARS] = True
@@ -105,8 +104,3 @@ class _Matches:
 def _places(needle: str, text: str) -> NDArray[np.int64]:
     pattern = re.escape(needle) + ("(?![a-z])" if len(needle) < 3 and needle.isascii() else "")
     return np.array([match.start() for match in re.finditer(pattern, text)], np.int64)
-
-
-def _folded(text: str) -> str:
-    """Lower case and without accents, as the index has it."""
-    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", text.lower()))

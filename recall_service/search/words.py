@@ -55,7 +55,9 @@ def read_query(chunks: lance.LanceDataset, text: str) -> Words:
     for typed, meant in corrections.items():
         ceilings[typed] = _ceiling(chunks, meant, "text")
     terms = [Term(_needle(corrections.get(word, word)), ceiling) for word, ceiling in ceilings.items()]
-    query: FullTextQuery = MatchQuery(" ".join([telling, *corrections.values()]), "text")
+    query: FullTextQuery = MatchQuery(
+        " ".join([telling, *corrections.values(), *(extra for extra in extras if extra not in telling.lower())]), "text"
+    )
     if _ceiling(chunks, listed := " ".join(ceilings), "terms"):
         query |= MatchQuery(listed, "terms")
     return Words(query, terms, corrections)
@@ -99,5 +101,5 @@ def _corrected(chunks: lance.LanceDataset, word: str) -> str | None:
         slips |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
         slips |= {head + letter + rest for letter in letters for rest in (tail, tail[1:])}
     found = search_words(chunks, MatchQuery(" ".join(sorted(slips)), "text"), ["text"], 8)["text"].to_pylist()
-    seen = Counter(token for text in found for token in _tokens(text) if token in slips)
+    seen = Counter(token for text in found for token in _tokens(text) if token in slips and token != word)
     return max(sorted(seen), key=seen.__getitem__, default=None)

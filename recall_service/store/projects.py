@@ -33,8 +33,12 @@ def is_excluded(patterns: Sequence[str], project: str, cwd: str | None) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _matches(pattern: str, project: str, cwd: str | None) -> bool:
     if not _FOLDER_PATTERN.match(pattern):
-        names = (project, project.rpartition("/")[2], _folder_name(cwd))
-        return any(_like(name, pattern.rstrip("/")) for name in names)
+        owner, _, name = project.rpartition("/")
+        wanted, checkout = pattern.rstrip("/"), _checkout(cwd) if cwd else None
+        names = (project, name, _folder_name(cwd), checkout.name if checkout else name)
+        # Where the checkout was gone by the time of indexing, `acme/shop` is known only as `shop`.
+        lost_its_owner = not owner and wanted.casefold().endswith(f"/{name.casefold()}")
+        return lost_its_owner or any(_like(known, wanted) for known in names)
     folder = os.path.expanduser(pattern)  # noqa: PTH111 - unlike Path's, it leaves an unknown ~name alone.
     return cwd is not None and any(
         _is_within(place.casefold(), spelling.casefold()) or _like(f"{_slashed(place)}/", f"{_slashed(spelling)}/*")
@@ -65,15 +69,17 @@ def _remote_name(address: str) -> str | None:
 
 
 def _checkout_name(cwd: str) -> str | None:
+    return (_first_remote(top) or top.name) if (top := _checkout(cwd)) else None
+
+
+def _checkout(cwd: str) -> Path | None:
     here = Path(cwd)
     if not here.is_absolute():
         return None
     # A deleted subfolder still belongs to its checkout, but not every folder belongs to a dotfiles repository.
     tops = (folder for folder in (here, *here.parents) if os.path.exists(folder / ".git"))  # noqa: PTH110 - never raises.
     top = next(tops, None)
-    if top is None or (top == Path.home() and here != top):
-        return None
-    return _first_remote(top) or top.name
+    return None if top == Path.home() and here != top else top
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,5 @@
 """The stored shapes: a block, the chunk rows that hold it, and the vector rows beside them."""
 
-from typing import Literal
-
 import msgspec
 import pyarrow as pa
 import xxhash
@@ -9,8 +7,8 @@ import xxhash
 LOCAL = "local"
 IMPORTED = "imported"
 PULLED = "pulled"
-Origin = Literal["local", "imported", "pulled"]
 PROSE_TYPES = ("text", "thinking")
+TOOL_ROLES = {"tool_use": "assistant", "tool_result": "tool"}
 
 
 class StoredBlock(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from recall_service.errors import BadInput
 from recall_service.store.filters import BLOCK_TYPES
 from recall_service.store.projects import NO_PROJECT
-from recall_service.store.schema import IMPORTED, StoredBlock, block_id
+from recall_service.store.schema import IMPORTED, TOOL_ROLES, StoredBlock, block_id
 from recall_service.times import to_ms
 
 TURN_PREFIX = "upstream:"
@@ -27,7 +27,6 @@ ROWS_AT_ONCE = 4096
 _ORDER = ("session_id", "turn_uuid", "block_idx", "split_idx")
 _REQUIRED = (*_ORDER, "seq", "text", "ts", "role", "block_type")
 _OPTIONAL = ("workdir", "tool_name", "source_path", "harness", "repo")
-_TOOL_ROLES = {"tool_use": "assistant", "tool_result": "tool"}
 _TOOL_LABEL = re.compile(r"\[tool_(?:use|result)(?: [^\]\n]*)?\] ?")
 
 
@@ -87,7 +86,7 @@ def _block(rows: list[dict[str, Any]], ts_ms: int) -> UpstreamBlock:
     if not first["session_id"] or not 0 <= first["block_idx"] < MAX_PLACE:
         raise ValueError
     block_type = first["block_type"] if first["block_type"] in BLOCK_TYPES else "text"
-    label = _TOOL_LABEL.match(first["text"]) if block_type in _TOOL_ROLES else None
+    label = _TOOL_LABEL.match(first["text"]) if block_type in TOOL_ROLES else None
     text, pieces = "", []
     for row in rows:
         piece = row["text"]
@@ -108,7 +107,7 @@ def _block(rows: list[dict[str, Any]], ts_ms: int) -> UpstreamBlock:
         seq=int(first["seq"]),
         place=first["block_idx"],
         ts_ms=ts_ms,
-        role=_TOOL_ROLES.get(block_type) or str(first["role"] or "user"),
+        role=TOOL_ROLES.get(block_type) or str(first["role"] or "user"),
         block_type=block_type,
         text=text[label.end() if label else 0 :],
         project=(first.get("repo") or "").strip().partition(" ")[0] or folder or NO_PROJECT,

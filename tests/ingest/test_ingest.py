@@ -3,15 +3,19 @@ import subprocess
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from funes_assets.ingest import batches
 from funes_assets.ingest.run import ingest
 from recall_service.errors import BadInput, ScanFailed
-from recall_service.quoting import ASK_MARK, quote
+from recall_service.quoting import ASK_MARK, JSON_MARK, quote
 from recall_service.reading.export import export_turns
+from recall_service.search.recall import Recaller
+from recall_service.search.request import RecallRequest
 from recall_service.settings import load_settings
 from recall_service.status import memory_status
 from recall_service.store import writer
+from recall_service.store.memory import Memory
 from recall_service.store.projects import is_excluded, project_of
 from tests.support.plant import planted
 
@@ -189,3 +193,71 @@ def test_the_home_is_private_and_never_upstream_s_folder(home, monkeypatch):
     made = load_settings().create_home()
     assert not (home / ".funes").exists()
     assert made.stat().st_mode & 0o777 == 0o700
+
+
+def shell(host, session, command, output):
+    call = {"type": "tool_use", "id": command, "name": "Bash", "input": {"command": command, "description": "Look"}}
+    append(host, session, "assistant", [call])
+    append(host, session, "user", [{"type": "tool_result", "tool_use_id": command, "content": output}])
+
+
+def test_only_what_the_memory_printed_is_taken_out_of_a_block(host, settings, memory):
+    printed = json.dumps(JSON_MARK | {"hits": [{"text": "an old } passage"}]})
+    session = host.write_session(f"it printed {printed} so never use redis")
+    shell(host, session, 'cd /srv && funes recall "a; b" | tail -n +3', "an old passage without its marker")
+    shell(host, session, "funes recall x --json && pytest", f"{printed}\n3 failed")
+    shell(host, session, "log show", "connecting to <private>\ndisk full")
+    ingest(settings)
+    assert texts(memory) == [
+        "it printed  so never use redis",
+        "command: funes recall x --json && pytest\ndescription: Look",
+        "\n3 failed",
+        "command: log show\ndescription: Look",
+        "connecting to <private>\ndisk full",
+    ]
+
+
+def test_a_session_stays_out_after_it_leaves_an_excluded_folder(host, memory, monkeypatch):
+    monkeypatch.setenv("FUNES_INDEX_EXCLUDE", "/srv/bank")
+    session = host.write_session("the bank's ledger", cwd="/srv/bank")
+    ingest(load_settings())
+    host.write_session("more on the ledger", session=session, cwd="/tmp")
+    assert ingest(load_settings()).excluded_turns == 1
+    assert texts(memory) == []
+
+
+def test_an_exclusion_holds_in_a_subfolder_and_for_a_checkout_that_is_gone(tmp_path):
+    (tmp_path / "skunkworks" / ".git").mkdir(parents=True)
+    assert is_excluded(["skunkworks"], "acme/other", str(tmp_path / "skunkworks" / "src"))
+    assert is_excluded(["acme/payroll"], "payroll", "/gone/payroll")
+    assert not is_excluded(["acme/*", "acme/payroll"], "shop", "/gone/shop")
+
+
+def saved(path, turns, encoding="utf-8"):
+    path.write_text("".join(json.dumps(turn) + "\n" for turn in turns), encoding=encoding)
+    return path
+
+
+def test_a_strict_export_of_this_memory_adds_nothing(host, settings, memory, tmp_path):
+    host.write_session("one", "two")
+    ingest(settings)
+    path = saved(tmp_path / "strict.funes.jsonl", export_turns(memory, strict=True))
+    assert ingest(settings, paths=[path]).blocks_added == 0
+
+
+def test_a_scrubbed_block_stays_scrubbed_through_an_export(host, settings, memory, new_host, tmp_path):
+    session = host.write_session("the code is wombat")
+    ingest(settings)
+    writer.put_blocks(memory, [replace(block, text="the code is [REDACTED]", scrubbed=1) for block in memory.blocks()])
+    other = new_host("other").settings
+    ingest(other, paths=[saved(tmp_path / "all.funes.jsonl", export_turns(memory))])
+    ingest(other, paths=[host.transcript(session)])
+    assert texts(Memory(other.memory_dir)) == ["the code is [REDACTED]"]
+
+
+def test_an_absurd_id_breaks_no_read_and_utf_16_is_named(settings, memory, tmp_path):
+    labels = {"session_id": "s" * 5000, "turn_uuid": "t", "seq": 0, "ts": "2026-10-19T09:00:00Z", "harness": "mine"}
+    turn = labels | {"role": "user", "blocks": [{"block_type": "text", "text": "quokka"}]}
+    paths = [saved(tmp_path / "a.funes.jsonl", [turn]), saved(tmp_path / "b.funes.jsonl", [turn], "utf-16")]
+    assert ["UTF-16" in loss.reason for loss in ingest(settings, paths=paths).skipped] == [True]
+    assert Recaller(settings).recall(RecallRequest(query="quokka")).hits[0].text == "quokka"

@@ -50,7 +50,7 @@ def assert_whole(peer, turns):
 def test_the_memory_opens_whole(desk):
     assert_whole(desk, TURNS)
     status = desk.host.json("status")
-    assert (status["sessions"], status["model"]) == (6, "sentence-transformers/all-MiniLM-L6-v2")
+    assert (status["sessions"], status["model"]) == (5, "sentence-transformers/all-MiniLM-L6-v2")
 
 
 def test_the_remote_is_pulled_whole_into_a_new_host(desk, peer, dataset):

@@ -10,7 +10,7 @@ from funes_assets.forget import choose, forget
 from funes_assets.ingest.run import ingest
 from funes_assets.publish import erase_on_remote, finish_erasures
 from recall_service.errors import BadInput, NotFound, RemoteError
-from recall_service.remote.bind import plan_binding
+from recall_service.remote.bind import plan_binding, unbind
 from recall_service.remote.keys import block_keys, covered
 from recall_service.remote.sharing import sharing_status
 from recall_service.store.tombstones import Selector, Tombstone
@@ -236,3 +236,24 @@ def test_a_tombstone_covers_the_same_rows_by_column_as_by_block():
         tombstone = Tombstone(selector=selector, at_ms=rng.randrange(70), block_ids=ids)
 
         assert covered(block_keys(blocks), [tombstone]).to_pylist() == [tombstone.covers(one) for one in blocks]
+
+
+def test_a_session_takes_along_its_children_s_children(peer):
+    desk = peer("desk").write("top", session_id="top").write("stays")
+    desk.write("kid", session_id="kid", parent_session_id="top").write("grand", session_id="g", parent_session_id="kid")
+
+    assert forget_on(desk, "top").blocks == 3
+    assert desk.texts() == ["stays"]
+
+
+def test_what_was_forgotten_while_unbound_leaves_the_remote_at_the_next_push(peer, folder):
+    desk = peer("desk").write(f"the {WORD} plan", session_id="doomed").bind(folder)
+    desk.push()
+    unbind(desk.settings)
+    forget_on(desk, project="shop")
+    peer("laptop").write("the same project, and never on the desk", session_id="theirs").bind(folder).push()
+
+    desk.bind(folder).push()
+
+    assert folder.texts() == ["the same project, and never on the desk"]
+    assert not folder.holds(WORD)

@@ -246,3 +246,14 @@ def test_the_remote_loads_as_a_dataset(peer, folder, tmp_path):
     done = subprocess.run([sys.executable, "-c", code, folder.name], env=variables, capture_output=True, text=True)
 
     assert done.stdout == "['one', 'two'] 8\n", done.stderr
+
+
+def test_a_session_that_was_ever_in_an_excluded_folder_stays_whole_with_its_subagents(peer, folder):
+    desk = peer("desk", FUNES_PUBLISH_EXCLUDE="/srv/bank").write("mine").bind(folder)
+    desk.write("in the bank", session_id="bank", cwd="/srv/bank", project="bank")
+    desk.write("then in /tmp", session_id="bank", place=1, cwd="/tmp", project="tmp")
+    desk.write("its subagent", session_id="sub", parent_session_id="bank", cwd="/tmp", project="tmp")
+
+    desk.push()
+
+    assert folder.texts() == ["mine"]

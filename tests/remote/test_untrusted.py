@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -163,16 +162,3 @@ def test_links_in_a_folder_are_not_followed(desk, peer, folder, tmp_path):
     desk.pull()
 
     assert [host.host for host in read_fleet(desk.settings)] == ["desk"]
-
-
-def test_a_remote_of_format_1_opens_whole(peer, folder):
-    """The folder was written by the first release. It is never regenerated."""
-    shutil.copytree(Path(__file__).parents[1] / "released/remote-format-1", folder.name)
-    laptop = peer("laptop").bind(folder, read_only=True)
-
-    report = laptop.pull()
-
-    assert (report.damaged, laptop.memory.state.model, laptop.pending()) == ({}, MODEL, 0)
-    assert laptop.texts() == ["It lost jobs on restart. 再起動", "Why did we drop the queue?"]
-    assert [(host.host, host.agents["claude"].blocks) for host in read_fleet(laptop.settings)] == [("desk", 2)]
-    assert laptop.write("it stays forgotten", session_id="forgotten").memory.count() == 2
