@@ -105,7 +105,7 @@ def vectors(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
 def search_indexes(context: dg.AssetExecutionContext, funes: FunesResource) -> Result:
     """The vector index, and the small pieces of tables and indexes merged so that recall stays quick."""
     with funes.step(context):
-        census = tidy_if_changed(funes.settings)
+        census = tidy_if_changed(funes.settings, hurried=context.job_name == "index_words")
     totals = {"chunks": sum(census.chunks.values()), "vectors": census.vectors}
     return Result(metadata=totals, tags=_made_with(funes.settings))
 

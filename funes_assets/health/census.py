@@ -36,14 +36,14 @@ def take_census(settings: Settings) -> Census:
     return _saved(settings, _count(settings, stamp))
 
 
-def tidy_if_changed(settings: Settings) -> Census:
+def tidy_if_changed(settings: Settings, *, hurried: bool = False) -> Census:
     """Build the vector index and merge small pieces, unless the tables are as that last left them."""
     if (census := take_census(settings)).tidy:
         return census
     from recall_service.opening import open_memory
     from recall_service.store.upkeep import tidy
 
-    tidy(open_memory(settings))
+    tidy(open_memory(settings), hurried=hurried)
     return _saved(settings, msgspec.structs.replace(take_census(settings), tidy=True))
 
 

@@ -24,8 +24,9 @@ from recall_service.times import now_ms
 if TYPE_CHECKING:
     from funes_assets.redaction.redactor import Redactor
 
-BATCH_CHARS = 4_000_000
-BATCH_BLOCKS = 8000
+# Writing is the slowest stage. A small first batch starts it early, and large ones then cost it least.
+FIRST_BATCH_CHARS, BATCH_CHARS = 1_000_000, 6_000_000
+BATCH_BLOCKS = 12_000
 MAX_UNKNOWN_TYPES = 20
 _SCANNED = ("text", *LABELS)
 
@@ -63,7 +64,7 @@ class Batch:
 
 def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
     projects: dict[tuple[str | None, ...], str] = {}
-    batch = Batch()
+    batch, enough_chars = Batch(), FIRST_BATCH_CHARS
     for item in due:
         before = (
             next(iter(read_sources(settings, [(item.source.reader, item.key)])), None) if item.read_before else None
@@ -82,9 +83,9 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
                 for block in maker.blocks(turn):
                     batch.blocks.append(block)
                     batch.chars += len(block.text)
-                if batch.chars >= BATCH_CHARS or len(batch.blocks) >= BATCH_BLOCKS:
+                if batch.chars >= enough_chars or len(batch.blocks) >= BATCH_BLOCKS:
                     yield batch
-                    batch = Batch()
+                    batch, enough_chars = Batch(), min(2 * enough_chars, BATCH_CHARS)
         except Exception as error:  # noqa: BLE001 - one source costs only itself, and its failure is recorded.
             failure = error
         batch.turns += turns

@@ -29,12 +29,14 @@ class TableShape:
     index_segments: int
 
 
-def tidy(memory: Memory, *, thorough: bool = False) -> dict[str, TableShape]:
+def tidy(memory: Memory, *, thorough: bool = False, hurried: bool = False) -> dict[str, TableShape]:
     """Merge what small writes left behind. It costs next to nothing when there is little, so call it after any write.
 
     A thorough one also leaves each index in a single segment and drops the vectors of chunks that are gone.
+    A hurried one puts up with more segments, which cost a query a few milliseconds each and a merge much more.
     """
     finish_erasing(memory)
+    usual_segments = indexes.MAX_SEGMENTS * (3 if hurried else 1)
     shapes = {}
     for name in memory.table_names():
         with memory.lock():
@@ -47,7 +49,7 @@ def tidy(memory: Memory, *, thorough: bool = False) -> dict[str, TableShape]:
             crowded = small > MAX_SMALL_FRAGMENTS
             # Lance compacts only neighbours that the same index segments cover, so the segments merge first.
             indexes.index_new_rows(table, slack_rows=0 if thorough or crowded else indexes.SLACK_ROWS)
-            indexes.merge_segments(table, max_segments=1 if thorough else 2 if crowded else indexes.MAX_SEGMENTS)
+            indexes.merge_segments(table, max_segments=1 if thorough else 2 if crowded else usual_segments)
             if crowded:
                 table.optimize.compact_files(target_rows_per_fragment=SMALL_FRAGMENT_ROWS * 2)
             if len(table.get_fragments()) > MAX_FRAGMENTS:
