@@ -18,7 +18,19 @@ from pathlib import Path
 from recall_service.settings import Settings, load_settings
 
 FUNES = Path(sys.executable).with_name("funes")
-PASSED_ON = ("LANG", "BENCH_", "HF_HUB_", "SSL_", "REQUESTS_CA", "CURL_CA", "HTTP", "http", "NO_PROXY", "no_proxy")
+PASSED_ON = (
+    "LANG",
+    "LANCE_LOG",
+    "BENCH_",
+    "HF_HUB_",
+    "SSL_",
+    "REQUESTS_CA",
+    "CURL_CA",
+    "HTTP",
+    "http",
+    "NO_PROXY",
+    "no_proxy",
+)
 _MEASURE = """
 import resource, subprocess, sys, time
 started = time.perf_counter()

@@ -11,7 +11,10 @@ PARSE = """
 import json, pathlib
 for path in pathlib.Path.home().rglob("*.jsonl"):
     for line in path.open("rb"):
-        json.loads(line)
+        try:
+            json.loads(line)
+        except ValueError:
+            pass
 """
 
 

@@ -11,6 +11,9 @@ from pipelines.bars import bar
 from pipelines.summary import IndexSummary, summarise
 from recall_service.settings import Settings
 
+# Reading and loading Dagster both need the GIL. The index is built without it, so Dagster loads best during that.
+HEAD_START_S = 2
+
 
 def run_index(settings: Settings, backlog: Backlog, *, agents: Sequence[str] = (), embed: bool = True) -> IndexSummary:
     with _ingesting(settings, backlog) as ingested:
@@ -27,7 +30,7 @@ def run_index(settings: Settings, backlog: Backlog, *, agents: Sequence[str] = (
 @contextmanager
 def _ingesting(settings: Settings, backlog: Backlog) -> Iterator[Callable[[], IngestReport]]:
     """Ingest on a thread. Leaving early, as on Ctrl-C, stops it after the batch in hand."""
-    left = threading.Event()
+    left, all_read = threading.Event(), threading.Event()
 
     def work() -> IngestReport:
         with bar("chunks") as shown:
@@ -36,11 +39,16 @@ def _ingesting(settings: Settings, backlog: Backlog) -> Iterator[Callable[[], In
                 if left.is_set():
                     raise CancelledError
                 shown(done, total)
+                if done >= total:
+                    all_read.set()
 
             return ingest_backlog(settings, backlog, progress=progress)
 
     with ThreadPoolExecutor(1) as thread:
         try:
-            yield thread.submit(work).result
+            working = thread.submit(work)
+            working.add_done_callback(lambda _: all_read.set())
+            all_read.wait(HEAD_START_S)
+            yield working.result
         finally:
             left.set()

@@ -38,6 +38,8 @@ class Batch:
     chars: int = 0
     turns: int = 0
     excluded_turns: int = 0
+    is_full: bool = False
+    """Another follows it."""
 
     def redacted(self, redactor: "Redactor") -> "Batch":
         """With secrets replaced in every string that will be stored, in the tables or in the ledger."""
@@ -84,7 +86,7 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
                     batch.blocks.append(block)
                     batch.chars += len(block.text)
                 if batch.chars >= enough_chars or len(batch.blocks) >= BATCH_BLOCKS:
-                    yield batch
+                    yield replace(batch, is_full=True)
                     batch, enough_chars = Batch(), min(2 * enough_chars, BATCH_CHARS)
         except Exception as error:  # noqa: BLE001 - one source costs only itself, and its failure is recorded.
             failure = error

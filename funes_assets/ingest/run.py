@@ -19,6 +19,7 @@ from recall_service.store.ledger import Skipped, mark_read, record_outcome
 
 if TYPE_CHECKING:
     from funes_assets.ingest.batches import Batch
+    from recall_service.store.writer import Offer
 
 MAX_REDACTORS = 8
 
@@ -100,18 +101,25 @@ def _store(settings: Settings, batches: Iterable[Batch], report: IngestReport) -
     """Reading is Python, while the scanner and Lance release the GIL, so the three stages run side by side."""
 
     # Each stage imports its own library, so that the slow imports overlap too.
-    def redact(batch: Batch) -> Batch:
+    def prepare(batch: Batch) -> tuple[Batch, Offer]:
         from funes_assets.redaction.redactor import load_redactor
 
-        return batch.redacted(load_redactor(settings))
+        batch = batch.redacted(load_redactor(settings))
 
-    def write(redacting: Future[Batch]) -> None:
         from recall_service.opening import open_memory
-        from recall_service.store.writer import put_blocks
+        from recall_service.store.writer import make_offer
 
-        batch = redacting.result()
+        return batch, make_offer(open_memory(settings), batch.blocks)
+
+    def write(earlier: Future[None] | None, preparing: Future[tuple[Batch, Offer]]) -> None:
+        from recall_service.opening import open_memory
+        from recall_service.store.writer import put_offer
+
+        if earlier:
+            earlier.result()  # A source may span batches, and is not marked as read if one of them was lost.
+        batch, offer = preparing.result()
         if batch.blocks:
-            written = put_blocks(open_memory(settings), batch.blocks)
+            written = put_offer(open_memory(settings), offer, more_coming=batch.is_full)
             report.blocks_added += written.added
             report.blocks_replaced += written.replaced
             report.blocks_forgotten += written.forgotten
@@ -119,17 +127,12 @@ def _store(settings: Settings, batches: Iterable[Batch], report: IngestReport) -
         mark_read(settings, batch.finished)
         report.count(batch)
 
-    def write_after(earlier: Future[None] | None, redacting: Future[Batch]) -> None:
-        if earlier:
-            earlier.result()  # A source may span batches, and is not marked as read if one of them was lost.
-        write(redacting)
-
     threads = min(os.cpu_count() or 1, MAX_REDACTORS)
     redactors, writer = ThreadPoolExecutor(threads), ThreadPoolExecutor(1)
     writes: deque[Future[None]] = deque()
     try:
         for batch in batches:
-            writes.append(writer.submit(write_after, writes[-1] if writes else None, redactors.submit(redact, batch)))
+            writes.append(writer.submit(write, writes[-1] if writes else None, redactors.submit(prepare, batch)))
             if len(writes) > threads + 1:
                 writes.popleft().result()
         for pending in writes:

@@ -87,7 +87,10 @@ def _needle(word: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _ceiling(chunks: lance.LanceDataset, word: str, column: str) -> float:
-    return float(max(search_words(chunks, MatchQuery(word, column), [], 1)["_score"].to_pylist(), default=0))
+    # A backfill leaves many rows unindexed for a moment, and scanning them for each word would take seconds.
+    options = {"limit": 1, "fast_search": column == "text"}
+    best = chunks.to_table(columns=["_score"], full_text_query=MatchQuery(word, column), **options)
+    return float(max(best["_score"].to_pylist(), default=0))
 
 
 def _corrected(chunks: lance.LanceDataset, word: str) -> str | None:

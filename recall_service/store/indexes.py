@@ -40,14 +40,14 @@ def build_indexes(name: str, table: lance.LanceDataset) -> None:
         table.drop_index(VECTOR_INDEX)
 
 
-def index_new_rows(table: lance.LanceDataset, *, slack_rows: int = SLACK_ROWS) -> None:
+def index_new_rows(table: lance.LanceDataset, *, slack_rows: int = SLACK_ROWS, text_slack_rows: int = 0) -> None:
     """Give rows that have no index yet a small segment of their own, leaving the large ones untouched."""
     rows = {fragment.fragment_id: fragment.physical_rows for fragment in table.get_fragments()}
     behind = []
     for index in table.describe_indices():
         covered = {fragment_id for segment in index.segments for fragment_id in segment.fragment_ids}
         unindexed = sum(count for fragment_id, count in rows.items() if fragment_id not in covered)
-        if unindexed > (0 if index.field_names == ["text"] else slack_rows):
+        if unindexed > max(text_slack_rows, 0 if index.field_names == ["text"] else slack_rows):
             behind.append(index.name)
     if behind:
         table.optimize.optimize_indices(num_indices_to_merge=0, index_names=behind)

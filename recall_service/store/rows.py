@@ -20,6 +20,8 @@ def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
 
 
 def chunk_table(blocks: Sequence[StoredBlock], chunk_chars: int) -> pa.Table:
+    if not blocks:
+        return CHUNK_SCHEMA.empty_table()
     rows = []
     for number, block in enumerate(blocks):
         digest = text_hash(block.text)

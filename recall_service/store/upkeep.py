@@ -36,7 +36,7 @@ def tidy(memory: Memory, *, thorough: bool = False, hurried: bool = False) -> di
     A hurried one puts up with more segments, which cost a query a few milliseconds each and a merge much more.
     """
     finish_erasing(memory)
-    usual_segments = indexes.MAX_SEGMENTS * (3 if hurried else 1)
+    usual_segments = indexes.MAX_SEGMENTS * (6 if hurried else 1)
     shapes = {}
     for name in memory.table_names():
         with memory.lock():

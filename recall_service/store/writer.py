@@ -21,6 +21,7 @@ from recall_service.store.tombstones import Tombstone, read_tombstones, save_tom
 from recall_service.times import now_ms
 
 ERASE_MARKER = "erase-pending"
+BACKFILL_SLACK_ROWS = 32_000
 _CLAIM = {PULLED: 0, IMPORTED: 1, LOCAL: 2}
 
 
@@ -33,12 +34,32 @@ class Written:
     chunks: int = 0
 
 
+@dataclass(frozen=True)
+class Offer:
+    """Blocks made ready outside the lock: one copy of each, already cut into rows."""
+
+    blocks: dict[str, StoredBlock]
+    chunk_chars: int
+    rows: pa.Table
+
+
 def put_blocks(memory: Memory, blocks: Iterable[StoredBlock]) -> Written:
     """Store redacted blocks, searchable by words on return. Repeating a call changes nothing."""
+    return put_offer(memory, make_offer(memory, blocks))
+
+
+def make_offer(memory: Memory, blocks: Iterable[StoredBlock]) -> Offer:
     offered: dict[str, StoredBlock] = {}
     for block in blocks:
         rival = offered.get(block.block_id)
         offered[block.block_id] = block if rival is None else _settle(rival, block)
+    chunk_chars = memory.state.chunk_chars
+    return Offer(offered, chunk_chars, chunk_table(list(offered.values()), chunk_chars))
+
+
+def put_offer(memory: Memory, offer: Offer, *, more_coming: bool = False) -> Written:
+    """With `more_coming`, several batches may share an index segment. Until then their rows are scanned."""
+    offered = offer.blocks
     with memory.lock():
         tombstones = read_tombstones(memory.folder)
         allowed = [block for block in offered.values() if not any(stone.covers(block) for stone in tombstones)]
@@ -50,8 +71,14 @@ def put_blocks(memory: Memory, blocks: Iterable[StoredBlock]) -> Written:
         )
         if any(block.scrubbed > stored[block.block_id]["scrubbed"] for block in changed):
             (memory.folder / ERASE_MARKER).touch()
-        chunks = _commit(memory, new + changed, replacing=[block.block_id for block in changed])
-    return Written(len(new), len(changed), len(offered) - len(allowed), chunks)
+        if (chunk_chars := memory.state.chunk_chars) != offer.chunk_chars:
+            rows = chunk_table(new, chunk_chars)
+        else:
+            ids = pa.array([block.block_id for block in new], pa.string())
+            rows = offer.rows.filter(pc.is_in(offer.rows["block_id"], ids))
+        rows = pa.concat_tables([rows, chunk_table(changed, chunk_chars)])
+        _commit(memory, rows, replacing=[block.block_id for block in changed], more_coming=more_coming)
+    return Written(len(new), len(changed), len(offered) - len(allowed), len(rows))
 
 
 def delete_blocks(memory: Memory, where: str) -> int:
@@ -60,7 +87,7 @@ def delete_blocks(memory: Memory, where: str) -> int:
         ids = memory.heads(["block_id"], where)["block_id"].to_pylist()
         if ids:
             (memory.folder / ERASE_MARKER).touch()
-            _commit(memory, [], replacing=ids)
+            _commit(memory, CHUNK_SCHEMA.empty_table(), replacing=ids)
     return len(ids)
 
 
@@ -81,12 +108,10 @@ def rechunk(memory: Memory, chunk_chars: int) -> None:
     for batch in memory.block_batches(memory.heads(["block_id", "block_chars"])):
         with memory.lock():
             blocks = memory.blocks_by_id([block.block_id for block in batch])
-            if not blocks:
-                continue
             have = memory.select(["chunk_id"], one_of("block_id", [block.block_id for block in blocks]))["chunk_id"]
             want = chunk_table(blocks, chunk_chars)
-            differing = set(want.filter(pc.invert(pc.is_in(want["chunk_id"], have)))["block_id"].to_pylist())
-            _commit(memory, [block for block in blocks if block.block_id in differing], replacing=list(differing))
+            differing = want.filter(pc.invert(pc.is_in(want["chunk_id"], have)))["block_id"].unique()
+            _commit(memory, want.filter(pc.is_in(want["block_id"], differing)), replacing=differing.to_pylist())
 
 
 def activate_model(memory: Memory, model: ModelIdentity, reason: str) -> None:
@@ -139,18 +164,16 @@ def _stored_heads(memory: Memory, ids: Sequence[str]) -> dict[str, dict[str, Any
     return {head["block_id"]: head for heads in found for head in heads}
 
 
-def _commit(memory: Memory, blocks: Sequence[StoredBlock], replacing: Sequence[str]) -> int:
+def _commit(memory: Memory, rows: pa.Table, replacing: Sequence[str], *, more_coming: bool = False) -> None:
     """Old rows go and new ones come in one version: a crash between two would lose text that may exist nowhere else."""
-    if not blocks and not replacing:
-        return 0
+    if not len(rows) and not replacing:
+        return
     table = ensure_table(memory, CHUNKS, CHUNK_SCHEMA)
-    rows = chunk_table(blocks, memory.state.chunk_chars) if blocks else CHUNK_SCHEMA.empty_table()
     if replacing:
         table = _replace(table, replacing, rows)
     else:
         table.insert(rows)
-    index_new_rows(table)
-    return len(rows)
+    index_new_rows(table, text_slack_rows=min(table.count_rows() // 3, BACKFILL_SLACK_ROWS) if more_coming else 0)
 
 
 def _replace(table: lance.LanceDataset, block_ids: Sequence[str], rows: pa.Table) -> lance.LanceDataset:

@@ -65,15 +65,15 @@ def test_without_a_working_redactor_nothing_is_stored_or_marked_as_read(host, se
 def test_a_source_is_not_marked_as_read_when_one_of_its_batches_is_lost(host, settings, memory, monkeypatch):
     host.write_session("first", "second", "third")
     monkeypatch.setattr(batches, "BATCH_BLOCKS", 1)
-    put_blocks = writer.put_blocks
+    put_offer = writer.put_offer
 
-    def failing_once(memory, blocks):
-        if blocks[0].text == "first":
+    def failing_once(memory, offer, **options):
+        if offer.rows["text"][0].as_py() == "first":
             raise OSError("No space left on device")
-        return put_blocks(memory, blocks)
+        return put_offer(memory, offer, **options)
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(writer, "put_blocks", failing_once)
+        patch.setattr(writer, "put_offer", failing_once)
         ingest(settings)
     ingest(settings)
     assert texts(memory) == ["first", "second", "third"]
