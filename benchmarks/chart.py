@@ -7,16 +7,16 @@ from html import escape
 from pathlib import Path
 
 RIVALS = ("deja-vu", "upstream's recipe", "sentence-transformers")
-TIMES, RATES = ("s", "ms"), ("a second",)
+UNITS, RATE = ("s", "ms", "windows/s"), "/s"
 LABELS_PX, DECADE_PX, ROW_PX, TOP_PX = 330, 150, 44, 48
 
 
 def speed_ups(saved: dict[str, list[dict]]) -> list[tuple[str, str, float]]:
     rows = []
     for figure in (figure for figures in saved.values() for figure in figures):
-        if (figure["against"] or "").startswith(RIVALS) and figure["unit"].endswith(TIMES + RATES):
+        if (figure["against"] or "").startswith(RIVALS) and figure["unit"] in UNITS:
             ratio = figure["value"] / figure["against_value"]
-            rows.append((figure["name"], figure["against"], ratio if figure["unit"].endswith(RATES) else 1 / ratio))
+            rows.append((figure["name"], figure["against"], ratio if figure["unit"].endswith(RATE) else 1 / ratio))
     return sorted(rows, key=lambda row: -row[2])
 
 

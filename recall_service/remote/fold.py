@@ -47,7 +47,7 @@ class Fold:
         self._mirror.clear_staging()
         self._take_documents()
         self._take_tombstones(trusted=not binding.read_only)
-        manifest, state = self._mirror.manifest, self._memory.state
+        manifest, state, chunks_before = self._mirror.manifest, self._memory.state, self._memory.count()
         ahead = manifest.model != state.model and has_moved_model(self._mirror, binding)
         model = None if ahead else manifest.model
         if (
@@ -68,7 +68,8 @@ class Fold:
             if model != state.model:  # Last, so that the old model answers until the new one can.
                 activate_model(self._memory, model, FOLLOWED)
                 self._report.model = model.name
-        tidy(self._memory)
+        # After a large pull, one merge is cheap beside it and leaves recall as quick as on the host that wrote it.
+        tidy(self._memory, thorough=self._memory.count() > 2 * chunks_before)
         # Counted from `state`, since a `reembed` that ended meanwhile is a move too.
         return self._mirror.listing.activations if ahead else len(state.history) + bool(self._report.model)
 
