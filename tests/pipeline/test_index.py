@@ -122,7 +122,7 @@ def test_first_runs_at_once_all_work(host):
 
 def test_a_librarys_error_reaches_neither_the_user_nor_dagster_with_its_text(host, monkeypatch):
     def choke(memory, offer, **options):
-        raise ValueError(f"cannot encode {offer.rows["text"][0]}")
+        raise ValueError(f"cannot encode {offer.rows['text'][0]}")
 
     host.write_session("the cihtnaz plan")
     monkeypatch.setattr("recall_service.store.writer.put_offer", choke)
