@@ -13,7 +13,7 @@ from tests.support.host import Host
 pytest_plugins = [f"tests.support.{path.stem}" for path in (Path(__file__).parent / "support").glob("*_fixtures.py")]
 
 # Anything else could point a reader at a real agent's folder, or a client at a real account.
-KEPT = ("LANG", "LC_", "HF_HUB_", "SSL_", "REQUESTS_CA", "CURL_CA", "TMP", "PYTEST_", "OPENBLAS", "CI", "UV_", "PIP_")
+KEPT = ("LANG", "LC_", "HF_HUB_", "SSL_", "REQUESTS_CA", "CURL_CA", "TMP", "PYTEST_", "OPENBLAS", "RUN_", "UV_", "PIP_")
 KEPT_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 PROGRAMS = ("sh", "env", "git", "uname")
 # Models and compiled rules take a while to fetch and build, so runs share them.

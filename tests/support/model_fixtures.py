@@ -64,4 +64,5 @@ def tiny_model(tmp_path):
 @pytest.fixture
 def with_torch():
     if not find_spec("sentence_transformers"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("The [torch] extra is not installed.")
+        asked_for = "torch" in os.environ.get("RUN_EXTRAS", "")
+        (pytest.fail if asked_for else pytest.skip)("The [torch] extra is not installed.")
