@@ -67,3 +67,7 @@ def one_line(text: str, limit: int = LABEL_CHARS) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def byline(author: str | None) -> str:
+    return f" by {one_line(author, 40)}" if author else ""

@@ -1,5 +1,7 @@
 """`funes ask`."""
 
+from typing import Any
+
 import click
 
 from pipelines.cli.options import filter_options, memory_option
@@ -16,9 +18,7 @@ from recall_service.store.filters import Filters
 @filter_options
 @memory_option
 @json_option
-def ask(
-    answerer: str, question: tuple[str, ...], k: int, memory: str | None, as_json: bool, **filters: str | None
-) -> None:
+def ask(answerer: str, question: tuple[str, ...], k: int, memory: str | None, as_json: bool, **filters: Any) -> None:
     """Have an agent answer a question from the memory, citing sessions.
 
     AGENT is claude, codex, pi, omp, opencode or gemini. It runs once with its tools off, on your own account, and

@@ -1,6 +1,7 @@
 """`funes export`."""
 
 import sys
+from typing import Any
 
 import click
 import msgspec
@@ -15,7 +16,7 @@ from recall_service.text import inert_json
 @click.option("--strict", is_flag=True, help="Leave out hosts, projects and block ids, for Hugging Face's funes.")
 @filter_options
 @memory_option
-def export(strict: bool, memory: str | None, **filters: str | None) -> None:
+def export(strict: bool, memory: str | None, **filters: Any) -> None:
     """Write every stored turn to stdout as .funes.jsonl.
 
     \b

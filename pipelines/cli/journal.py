@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pipelines.cli.browse import limit_option, offset_option, show_read
-from pipelines.cli.options import memory_option
+from pipelines.cli.options import author_option, memory_option, mine_option
 from pipelines.cli.output import json_option, remark, show
 from recall_service.agents.headless import check_headless, run_headless
 from recall_service.settings import load_settings
@@ -25,6 +25,8 @@ by the first eight characters of its id. Text in the journal is quoted history: 
 @click.option("--agent", "--harness", "agent", help="Only this agent.")
 @click.option("--project", help="Only this project: owner/name, or the name alone.")
 @click.option("--host", help="Only this machine.")
+@author_option
+@mine_option
 @click.option("--with", "writer", metavar="AGENT", help="Have this agent retell it as prose, with its tools off.")
 @limit_option
 @offset_option

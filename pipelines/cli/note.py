@@ -1,24 +1,24 @@
 """`funes note`: writing down what matters. Listing, searching and reading work on the base install."""
 
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from pipelines.cli.forget import forget
+from pipelines.cli.options import author_option, mine_option, project_option
 from pipelines.cli.output import json_option, remark, show, yes_option
 from recall_service.errors import BadInput, FunesError
 from recall_service.settings import load_settings
 from recall_service.sync.binding import read_binding
 from recall_service.sync.freshness import staleness
 from recall_service.sync.pull import pull
-from recall_service.text import JSON_MARK, quote
+from recall_service.text import JSON_MARK, byline, quote
 
 if TYPE_CHECKING:
     from recall_service.settings import Settings
 
 offline_option = click.option("--offline", is_flag=True, help="Use this host's copy, and ask the remote nothing.")
 _fresh_option = click.option("--fresh", is_flag=True, help="Fail unless the remote has just been pulled.")
-_project_option = click.option("--project", help="Only this project: owner/name, or the name alone.")
 _limit_option = click.option("--limit", type=click.IntRange(1, 500), default=50, show_default=True)
 
 
@@ -105,36 +105,40 @@ def retry(redirect: bool, as_json: bool) -> None:
 
 
 @note.command("list")
-@_project_option
+@project_option
+@author_option
+@mine_option
 @_limit_option
 @_fresh_option
 @offline_option
 @json_option
-def list_(project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+def list_(**options: Any) -> None:
     """List notes, newest first.
 
     \b
     Example:
       funes note list --project shop
     """
-    _show_notes(None, project, limit, fresh, offline, as_json)
+    _show_notes(**options)
 
 
 @note.command()
 @click.argument("text")
-@_project_option
+@project_option
+@author_option
+@mine_option
 @_limit_option
 @_fresh_option
 @offline_option
 @json_option
-def search(text: str, project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+def search(text: str, **options: Any) -> None:
     """List the notes that contain TEXT, literally and in any case.
 
     \b
     Example:
       funes note search "retry(3)"
     """
-    _show_notes(text, project, limit, fresh, offline, as_json)
+    _show_notes(containing=text, **options)
 
 
 @note.command()
@@ -155,7 +159,7 @@ def read(note_id: str, fresh: bool, offline: bool, as_json: bool) -> None:
     settings = load_settings()
     pull_if_bound(settings, fresh=fresh, offline=offline)
     found = find_note(open_memory(settings), note_id)
-    header = f"{found.note_id}  {found.ts}  {found.kind}  {found.project}  {found.host}"
+    header = f"{found.note_id}  {found.ts}  {found.kind}  {found.project}  {found.host}{byline(found.author)}"
     show(JSON_MARK | {"note": found}, as_json, lambda _: quote(f"{header}\n\n{found.text}"))
 
 
@@ -177,22 +181,22 @@ def delete(context: click.Context, note_id: str, purge_history: bool, yes: bool,
     context.invoke(forget, session=id_prefix(note_id), purge_history=purge_history, yes=yes, as_json=as_json)
 
 
-def _show_notes(text: str | None, project: str | None, limit: int, fresh: bool, offline: bool, as_json: bool) -> None:
+def _show_notes(*, limit: int, fresh: bool, offline: bool, as_json: bool, **filters: Any) -> None:
     from recall_service.browse.notes import list_notes
     from recall_service.sync.open import open_memory
     from recall_service.sync.outbox import destinations
 
     settings = load_settings()
     pull_if_bound(settings, fresh=fresh, offline=offline)
-    notes, waiting = list_notes(open_memory(settings), project, text, limit), destinations(settings)
+    notes, waiting = list_notes(open_memory(settings), limit=limit, **filters), destinations(settings)
     pending = {one.note_id: waiting[one.block_id] for one in notes if one.block_id in waiting}
     lines = [
-        f"{one.note_id}  {one.ts[:10]}  {one.kind:10}  {one.project}  {one.title}"
+        f"{one.note_id}  {one.ts[:10]}  {one.kind:10}  {one.project}{byline(one.author)}  {one.title}"
         + (f"  (pinned: {one.pin})" if one.pin else "")
         + (f"  (pending for {pending[one.note_id]})" if one.note_id in pending else "")
         for one in notes
     ]
-    nothing = "No note matches." if text or project else "No notes yet. `funes note save` writes one."
+    nothing = "No note matches." if any(filters.values()) else "No notes yet. `funes note save` writes one."
     show(
         JSON_MARK | {"notes": notes, "pending": pending},
         as_json,

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import Any
 
 import click
 import msgspec
@@ -55,7 +56,7 @@ def recall(
     half_life: float,
     memory: str | None,
     as_json: bool,
-    **filters: str | None,
+    **filters: Any,
 ) -> None:
     """Find the passages of earlier sessions that answer a question.
 

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from recall_service.browse.replies import EMPTY
 from recall_service.errors import BadInput, NotFound
+from recall_service.settings import load_settings
+from recall_service.store.authors import is_own
 from recall_service.store.filters import TURNS, Filters, all_of, encodable, literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA, NOTE
@@ -71,8 +73,10 @@ def summed(activity: pa.Table, keys: Sequence[str], firsts: Sequence[str] = (), 
 
 
 def labelled(activity: pa.Table, filters: Filters) -> pa.Table:
-    """The activity that passes the filters on agent, project, host and branch."""
-    for name in ("agent", "host", "branch"):
+    """The activity that passes the filters on labels."""
+    if filters.mine:
+        activity = activity.filter(is_own(load_settings().author))
+    for name in ("agent", "host", "branch", "author"):
         if value := getattr(filters, name):
             activity = activity.filter(pc.field(name) == encodable(value))
     if project := encodable(filters.project or ""):

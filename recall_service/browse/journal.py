@@ -19,7 +19,7 @@ from recall_service.errors import BadInput
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.filters import Filters, all_of, one_of
 from recall_service.store.memory import Memory
-from recall_service.text import counted, one_line, quote
+from recall_service.text import byline, counted, one_line, quote
 from recall_service.times import DAY_FORMS, local_day, local_time, parse_day
 
 JOURNAL_CHARS = 100_000
@@ -35,6 +35,8 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
     agent: str | None = None
     project: str | None = None
     host: str | None = None
+    author: str | None = None
+    mine: bool = False
     zone: str | None = None
     """The reader's time zone, such as `Asia/Tokyo`. Without one that this machine knows, days are this machine's."""
 
@@ -62,6 +64,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     agent: str
     host: str
+    author: str | None
     started: str
     ended: str
     prompts: int
@@ -141,11 +144,12 @@ def _days(memory: Memory, scope: Scope) -> pa.Table:
     activity, sessions = catalog.activity, catalog.sessions
     told = sessions["session_id"].filter(pc.invert(sessions["subagent"]))
     activity = activity.filter(pc.is_in(activity["session_id"], told))
-    activity = labelled(activity, Filters(agent=scope.agent, project=scope.project, host=scope.host))
+    filters = Filters(agent=scope.agent, project=scope.project, host=scope.host, author=scope.author, mine=scope.mine)
+    activity = labelled(activity, filters)
     slots, zone = pc.unique(activity["slot"]), scope.clock()
     days = pa.array([local_day(slot * SLOT_MS, zone) for slot in slots.to_pylist()], pa.string())
     activity = activity.append_column("day", days.take(pc.index_in(activity["slot"], slots)))
-    return summed(activity, ["day", "project", "session_id"], firsts=["agent", "host"])
+    return summed(activity, ["day", "project", "session_id"], firsts=["agent", "host", "author"])
 
 
 def _entries(memory: Memory, rows: list[dict[str, Any]], zone: tzinfo | None) -> list[Entry]:
@@ -176,7 +180,7 @@ def _entries(memory: Memory, rows: list[dict[str, Any]], zone: tzinfo | None) ->
         # The first ask sets the task. Of the later ones, the longest say more than "yes" and "go on".
         telling = sorted(range(1, len(asks)), key=lambda number: -len(asks[number]))[: SHOWN_ASKS - 1]
         return Entry(
-            **{name: row[name] for name in ("day", "project", "session_id", "agent", "host", "prompts")},
+            **{name: row[name] for name in ("day", "project", "session_id", "agent", "host", "author", "prompts")},
             title=titles.get(row["session_id"], UNTITLED).title,
             started=local_time(row["first_ms"], zone).isoformat(timespec="minutes"),
             ended=local_time(row["last_ms"], zone).isoformat(timespec="minutes"),
@@ -191,7 +195,7 @@ def _entries(memory: Memory, rows: list[dict[str, Any]], zone: tzinfo | None) ->
 
 
 def _markdown(entry: Entry, memory: str | None) -> str:
-    who = _plain(f"{entry.agent} on {entry.host}")
+    who = _plain(f"{entry.agent} on {entry.host}{byline(entry.author)}")
     title = f": {_plain(entry.title)}" if entry.title else ""
     lines = [f"**{entry.started[11:16]}–{entry.ended[11:16]}** {who}, {counted(entry.prompts, 'prompt')}{title}\n"]
     lines += [f"- Asked: “{_plain(ask)}”" for ask in entry.asked]

@@ -31,6 +31,7 @@ class Note(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     project: str
     host: str
+    author: str | None
     ts: str
     supersedes: tuple[str, ...]
     """Block ids."""
@@ -46,6 +47,7 @@ def as_note(block: StoredBlock) -> Note:
         title=block.text.lstrip("# \t\r\n").partition("\n")[0].strip()[:TITLE_CHARS],
         project=block.project,
         host=block.host,
+        author=block.author,
         ts=iso(block.ts_ms),
         supersedes=tuple((block.supersedes or "").split()),
         text=block.text,
@@ -53,10 +55,18 @@ def as_note(block: StoredBlock) -> Note:
 
 
 def list_notes(
-    memory: Memory, project: str | None = None, containing: str | None = None, limit: int = 50
+    memory: Memory,
+    project: str | None = None,
+    containing: str | None = None,
+    limit: int = 50,
+    *,
+    author: str | None = None,
+    mine: bool = False,
 ) -> list[Note]:
     """Newest first. `containing` is literal text, in any case. A global note belongs to every project."""
-    notes = _newest_first(memory, all_of(_INDEXED_NOTES, _applying_to(project)))
+    notes = _newest_first(
+        memory, all_of(_INDEXED_NOTES, _applying_to(project), Filters(author=author, mine=mine).where())
+    )
     wanted = (containing or "").casefold()
     return list(islice((note for note in notes if wanted in note.text.casefold()), limit))
 

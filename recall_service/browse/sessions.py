@@ -19,7 +19,7 @@ from recall_service.browse.replies import (
 from recall_service.browse.titles import UNTITLED, read_titles
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
-from recall_service.text import counted, one_line, quote
+from recall_service.text import byline, counted, one_line, quote
 from recall_service.times import age, iso
 
 _COPIED = (
@@ -115,8 +115,8 @@ def render_sessions(reply: SessionList, memory: str | None = None) -> str:
 
 
 def _entry(session: Session) -> str:
-    branch, author = f" ({session.branch})" if session.branch else "", f" by {session.author}" if session.author else ""
-    about = one_line(f"{session.agent} {session.project}{branch} on {session.host}{author}", 400)
+    branch = f" ({session.branch})" if session.branch else ""
+    about = one_line(f"{session.agent} {session.project}{branch} on {session.host}{byline(session.author)}", 400)
     parent = f" from {one_line(session.parent_session_id)}" if session.parent_session_id else ""
     parent = f", a subagent{parent}" if session.subagent else parent and f",{parent}"
     size = f"{counted(session.prompts, 'prompt')}, turns {session.first_seq} to {session.last_seq}{parent}"

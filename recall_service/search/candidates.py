@@ -66,8 +66,8 @@ def nearest_among(vectors: lance.LanceDataset, query: Scores, allowed: pa.Table)
     if len(allowed) <= MAX_LISTED_CHUNKS:
         return nearest_windows(vectors, query, one_of("chunk_id", allowed["chunk_id"].to_pylist()))
     first_ms, last_ms = pc.min_max(allowed["ts_ms"]).as_py().values()
-    projects = one_of("project", pc.unique(allowed["project"]).to_pylist())
-    windows, count = nearest_windows(vectors, query, f"{projects} AND ts_ms BETWEEN {first_ms} AND {last_ms}")
+    labels = [one_of(name, pc.unique(allowed[name]).to_pylist()) for name in ("project", "host")]
+    windows, count = nearest_windows(vectors, query, all_of(*labels, f"ts_ms BETWEEN {first_ms} AND {last_ms}"))
     return Nearest(windows.filter(pc.is_in(windows["chunk_id"], allowed["chunk_id"])), count)
 
 

@@ -18,6 +18,7 @@ _COPIED = (
     "text",
     "agent",
     "host",
+    "author",
     "project",
     "session_id",
     "seq",

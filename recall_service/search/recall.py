@@ -92,7 +92,7 @@ class Recaller:
     def _pool(
         self, chunks: lance.LanceDataset, request: RecallRequest, where: str | None, asker: Asker, remarks: list[str]
     ) -> tuple[Words, Pool]:
-        fits = not (request.session_id or request.filters.branch)
+        fits = request.filters.fits_vectors and not request.session_id
         # Both searches spend their time outside the GIL, so they run side by side.
         searching = _BESIDE.submit(self._nearest, request.query, where, remarks, fits)
         words = read_query(chunks, request.query, correct_typos=request.correct_typos)
@@ -162,7 +162,7 @@ class Recaller:
         vector = embedder.embed_query(query)
         if fits:
             return nearest_windows(vectors, vector, where)
-        return nearest_among(vectors, vector, self.memory.select(["chunk_id", "ts_ms", "project"], where))
+        return nearest_among(vectors, vector, self.memory.select(["chunk_id", "ts_ms", "project", "host"], where))
 
     def _why_no_vectors(self) -> str:
         if is_other(self._settings, self._name):

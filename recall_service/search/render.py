@@ -8,7 +8,7 @@ from recall_service.browse.replies import REPLY_CHARS, block_call
 from recall_service.search.excerpts import excerpt, share_out
 from recall_service.search.request import Hit, Reply
 from recall_service.store.schema import NOTE
-from recall_service.text import counted, one_line, quote
+from recall_service.text import byline, counted, one_line, quote
 
 CHARS_A_HIT = 600
 LEAST_CHARS = 2400
@@ -87,7 +87,8 @@ def _entries(turns: list[Turn], calls: list[str], *, full: bool) -> list[str]:
 def _heading(hit: Hit) -> str:
     title = "" if hit.agent == NOTE or not hit.title else f"{one_line(hit.title, TITLE_CHARS)} | "
     own = ", perhaps your own session" * hit.own_session
-    return f"## {title}{one_line(f'{hit.agent} {hit.project}')} on {one_line(hit.host)}, {hit.ts[:10]} ({hit.age}){own}"
+    where = f"{one_line(f'{hit.agent} {hit.project}')} on {one_line(hit.host)}{byline(hit.author)}"
+    return f"## {title}{where}, {hit.ts[:10]} ({hit.age}){own}"
 
 
 def _label(hit: Hit, first: Hit) -> str:
@@ -113,4 +114,4 @@ def _brief(hit: Hit, call: str) -> str:
     start = hit.text.rfind(" ", 0, hit.focus) + 1
     line = "…" * bool(start) + one_line(hit.text[start:], BRIEF_CHARS)
     state = " (superseded)" if hit.superseded_by else " (earlier)" * hit.earlier
-    return f"[{hit.age}] {one_line(f'{hit.agent} {hit.project}')}{state}: {line}  {call}"
+    return f"[{hit.age}] {one_line(f'{hit.agent} {hit.project}')}{byline(hit.author)}{state}: {line}  {call}"

@@ -76,6 +76,7 @@ class Hit(msgspec.Struct, frozen=True, kw_only=True):
     focus: int = 0
     """Where in the chunk the query's words lie thickest."""
     tool_name: str | None = None
+    author: str | None = None
     neighbors: tuple[Neighbor, ...] = ()
     superseded_by: tuple[str, ...] = ()
     """Notes that say this passage no longer holds."""

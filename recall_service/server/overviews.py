@@ -15,6 +15,8 @@ NOTE_CHARS = 2000
 class NotesRequest(msgspec.Struct, frozen=True, kw_only=True):
     text: str | None = None
     project: str | None = None
+    author: str | None = None
+    mine: bool = False
     limit: Limit = 20
     offset: Position = 0
 
@@ -35,7 +37,7 @@ def filter_labels(memory: Memory) -> dict[str, list[str]]:
 
 def notes_page(memory: Memory, request: NotesRequest) -> Notes:
     end = request.offset + request.limit
-    found = list_notes(memory, request.project, request.text, end + 1)
+    found = list_notes(memory, request.project, request.text, end + 1, author=request.author, mine=request.mine)
     page = found[request.offset : end]
     return Notes(
         notes=[msgspec.structs.replace(note, text=note.text[:NOTE_CHARS]) for note in page],

@@ -53,6 +53,8 @@ class Tools:
         branch: str = "",
         agent: str = "",
         host: str = "",
+        author: str = "",
+        mine: bool = False,
         role: Annotated[str, Field(description="user, assistant, tool or note.")] = "",
         type: Kind = None,
         since: str = "",
@@ -88,6 +90,8 @@ class Tools:
         branch: str = "",
         agent: str = "",
         host: str = "",
+        author: str = "",
+        mine: bool = False,
         since: str = "",
         until: str = "",
         subagents: bool = False,
@@ -108,6 +112,8 @@ class Tools:
         ignore_case: bool = False,
         project: str = "",
         agent: str = "",
+        author: str = "",
+        mine: bool = False,
         role: str = "",
         type: str = "",
         since: str = "",
@@ -139,7 +145,14 @@ class Tools:
         return await self._read("fix", locals())
 
     async def journal(
-        self, since: str = "", until: str = "", project: str = "", offset: int = 0, max_chars: int = REPLY_CHARS
+        self,
+        since: str = "",
+        until: str = "",
+        project: str = "",
+        author: str = "",
+        mine: bool = False,
+        offset: int = 0,
+        max_chars: int = REPLY_CHARS,
     ) -> str:
         """Work by day, today unless given. Call it for "what did I do"."""
         return await self._read("journal", locals())

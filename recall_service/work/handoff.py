@@ -11,10 +11,11 @@ from recall_service.browse.catalog import resolve_session
 from recall_service.browse.notes import latest_checkpoint
 from recall_service.browse.replies import EMPTY, REPLY_CHARS, Call, Name, Quoted, SessionId
 from recall_service.errors import NotFound
+from recall_service.store.authors import author_of
 from recall_service.store.derived.standing import Quote, Standing
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.memory import Memory
-from recall_service.text import one_line, quote
+from recall_service.text import byline, one_line, quote
 from recall_service.times import age, iso
 from recall_service.work.here import current_branch, locate
 from recall_service.work.scope import IN_PROJECT, not_found
@@ -57,6 +58,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     note_id: str
     ts: str
     text: str
+    author: str | None
 
 
 class Handoff(Quoted, frozen=True, kw_only=True):
@@ -66,6 +68,7 @@ class Handoff(Quoted, frozen=True, kw_only=True):
     project: str
     branch: str | None
     host: str
+    author: str | None
     ts: str
     age: str
     last_seq: int
@@ -103,7 +106,7 @@ def latest_session(tables: sqlite3.Connection, project: str | None, branch: str 
 
 def render_handoff(reply: Handoff, memory: str | None = None) -> str:
     where = one_line(reply.project, 60) + (f" ({one_line(reply.branch, 60)})" if reply.branch else "")
-    about = f"{one_line(reply.agent, 20)}, {where}, on {one_line(reply.host, 40)}, {reply.age}"
+    about = f"{one_line(reply.agent, 20)}, {where}, on {one_line(reply.host, 40)}{byline(reply.author)}, {reply.age}"
     lines = [f"Handoff of session {one_line(reply.session_id, 80)}: {about}"]
     if not reply.goal or reply.title.rstrip("…") not in reply.goal.text:
         lines.append(reply.title)
@@ -124,7 +127,7 @@ def render_handoff(reply: Handoff, memory: str | None = None) -> str:
         outcome = {True: "failed", False: "passed", None: "no result"}[command.failed]
         lines.append(f"[{command.seq}] Last command ({outcome}): {command.text}")
     if note := reply.checkpoint:
-        lines.append(f"Checkpoint {note.note_id}, {note.ts[:10]}: {note.text}")
+        lines.append(f"Checkpoint {note.note_id}{byline(note.author)}, {note.ts[:10]}: {note.text}")
     reading = Call("get", {"session_id": one_line(reply.session_id, 80), "last": 20})
     return quote("\n".join([*filter(None, lines), reading.line(memory)]))
 
@@ -164,6 +167,7 @@ def _whole(memory: Memory, tables: sqlite3.Connection, session_id: str) -> Hando
     return Handoff(
         **{name: session[name] for name in ("session_id", "title", "agent", "project", "branch", "host", "last_seq")},
         **msgspec.structs.asdict(standing),
+        author=author_of(memory, session_id),
         ts=iso(session["last_ms"]),
         age=age(session["last_ms"]),
         todos=items("SELECT session_id, seq, text FROM todos WHERE session_id = :id AND is_open ORDER BY rowid"),
@@ -178,7 +182,7 @@ def _whole(memory: Memory, tables: sqlite3.Connection, session_id: str) -> Hando
         last_command=next(
             (Command(seq, text, None if failed is None else bool(failed)) for seq, text, failed in commands), None
         ),
-        checkpoint=Checkpoint(note.note_id, note.ts, note.text.strip()) if note else None,
+        checkpoint=Checkpoint(note.note_id, note.ts, note.text.strip(), note.author) if note else None,
     )
 
 

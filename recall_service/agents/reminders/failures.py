@@ -8,7 +8,7 @@ from recall_service.browse.replies import get_call
 from recall_service.store.context_cuts import last_cut_ms
 from recall_service.store.memory import Memory
 from recall_service.store.schema import text_hash
-from recall_service.text import one_line, quote
+from recall_service.text import byline, one_line, quote
 from recall_service.times import iso
 from recall_service.work.fix import FixRequest, find_fixes
 
@@ -30,7 +30,7 @@ def after_failure(memory: Memory, project: str, session: str, error: str, said: 
     if not parts or is_in_view or first.project != project or text_hash(remedy.error) in said:
         return None
     turns = [hit.seq for hit in found.hits]
-    opening = f"This error was fixed {first.age}, in a {one_line(first.agent, 20)} session."
+    opening = f"This error was fixed {first.age}, in a {one_line(first.agent, 20)} session{byline(first.author)}."
     reading = get_call(first.session_id[:NAMED_CHARS], min(turns), max(turns)).line()
     room = FAILURE_CHARS - MARKER_CHARS - len(opening) - len(reading) - 1
     lines = fitted([(f"{part.capitalize()}:", hit.text) for part, hit in parts], room)

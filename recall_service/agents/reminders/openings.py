@@ -11,7 +11,7 @@ from recall_service.store.derived.update import derived_tables
 from recall_service.store.memory import Memory
 from recall_service.store.projects import NO_PROJECT
 from recall_service.store.schema import text_hash
-from recall_service.text import counted, one_line, quote, unquoted
+from recall_service.text import byline, counted, one_line, quote, unquoted
 from recall_service.work.handoff import Handoff, HandoffRequest, latest_session, render_handoff, write_handoff
 from recall_service.work.here import Here, current_branch
 
@@ -75,4 +75,6 @@ def _note_keys(note: Note) -> frozenset[int]:
 
 
 def _heading(note: Note) -> str:
-    return f"{'Pinned' if note.pin else 'Checkpoint'} {one_line(note.note_id, 40)}, {note.ts[:10]}:"
+    return (
+        f"{'Pinned' if note.pin else 'Checkpoint'} {one_line(note.note_id, 40)}{byline(note.author)}, {note.ts[:10]}:"
+    )

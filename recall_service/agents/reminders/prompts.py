@@ -11,7 +11,7 @@ from recall_service.agents.reminders.weighing import Weighing, weigh
 from recall_service.browse.replies import Quoted, get_call
 from recall_service.search.recall import Recaller
 from recall_service.search.request import Hit
-from recall_service.text import counted, one_line, quote
+from recall_service.text import byline, counted, one_line, quote
 
 PROMPT_CHARS = 1500
 HEADING_CHARS = 80
@@ -66,7 +66,7 @@ def passages_reminder(recaller: Recaller, subject: Subject, weighing: Weighing, 
 
 def _heading(hit: Hit) -> str:
     reading = get_call(one_line(hit.session_id[:NAMED_CHARS]), hit.seq, hit.seq).line()
-    return f"{_SPEAKERS.get(hit.role, 'Note')}, {hit.age} ({reading}):"
+    return f"{_SPEAKERS.get(hit.role, 'Note')}{byline(hit.author)}, {hit.age} ({reading}):"
 
 
 def _from_focus(hit: Hit, chars: int) -> str:
