@@ -214,7 +214,7 @@ def _cut(whole: Handoff, size: int) -> Handoff:
         files=listed(whole.files, 1.5),
         commits=listed(whole.commits, 1.2),
         last_command=command and Command(command.seq, _shortened(command.text, size), command.failed),
-        checkpoint=note and Checkpoint(note.note_id, note.ts, _shortened(note.text, 3 * size)),
+        checkpoint=note and msgspec.structs.replace(note, text=_shortened(note.text, 3 * size)),
     )
 
 

@@ -75,6 +75,5 @@ def _note_keys(note: Note) -> frozenset[int]:
 
 
 def _heading(note: Note) -> str:
-    return (
-        f"{'Pinned' if note.pin else 'Checkpoint'} {one_line(note.note_id, 40)}{byline(note.author)}, {note.ts[:10]}:"
-    )
+    kind = "Pinned" if note.pin else "Checkpoint"
+    return f"{kind} {one_line(note.note_id, 40)}{byline(note.author)}, {note.ts[:10]}:"
