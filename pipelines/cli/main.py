@@ -8,10 +8,17 @@ from pipelines.cli.resident import SERVED
 # Help is laid out for this terminal, and another's memory or an agent is reached with this process's credentials.
 NEED_OWN_PROCESS = ("-h", "--help", "--memory", "--with")
 INTERRUPTED = 130
+NOT_ON_WINDOWS = "funes runs on Linux and macOS. On Windows, run it inside WSL: `wsl --install` sets that up."
 
 
 def main() -> None:
     name, arguments = "".join(sys.argv[1:2]), sys.argv[2:]
+    try:
+        import fcntl  # noqa: F401  The locks, the service and the gate all need POSIX, which Windows lacks.
+    except ImportError:
+        print(NOT_ON_WINDOWS, file=sys.stderr)
+        sys.exit(0 if name == "hook" else 1)  # A hook never fails its agent.
+
     if name == "hook" and "--help" not in arguments:
         from pipelines.cli.hook import fire
 
