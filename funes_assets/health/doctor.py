@@ -51,7 +51,6 @@ def run_doctor(settings: Settings, program: Path) -> list[Check]:
         checks += _guarded("backlog", "funes index", _backlog, settings)
     checks += _guarded("service", "funes service stop", _service, settings)
     checks += _guarded("embedder", "funes recall test, once online", _embedder, settings)
-    checks += _guarded("reranker", "funes recall test, once online", _reranker, settings)
     return checks + _guarded("memory", "funes index", _memory, settings)
 
 
@@ -142,13 +141,6 @@ def _embedder(settings: Settings) -> Iterator[Check]:
     model = open_memory(settings).state.model or resolve_identity(settings)
     load_embedder(settings, model).embed_query("test")
     yield Check("embedder", "ok", model.name)
-
-
-def _reranker(settings: Settings) -> Iterator[Check]:
-    from recall_service.models.reranker import load_reranker
-
-    load_reranker(settings).score("test", ["test"], 16)
-    yield Check("reranker", "ok", settings.recall.reranker)
 
 
 def _backlog(settings: Settings) -> Iterator[Check]:

@@ -57,10 +57,10 @@ def load(settings: Settings, identity: ModelIdentity) -> TorchEmbedder:
 def _load(folder: Path, identity: ModelIdentity) -> TorchEmbedder:
     own_pooling = read_layout(identity.name, folder).pooling
     transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    # Most processors are slow at 16-bit floats, and the library prints a warning about it.
+    options = {"use_safetensors": True, "dtype": "auto" if has_gpu() else torch.float32}
     try:
-        model = SentenceTransformer(
-            str(folder), trust_remote_code=False, local_files_only=True, model_kwargs={"use_safetensors": True}
-        )
+        model = SentenceTransformer(str(folder), trust_remote_code=False, local_files_only=True, model_kwargs=options)
         if identity.pooling != own_pooling:
             model[1] = Pooling(model[0].get_embedding_dimension(), identity.pooling)
     except Exception as error:  # noqa: BLE001  Each library beneath it raises its own kind.

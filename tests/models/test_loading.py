@@ -11,11 +11,18 @@ import msgspec
 import numpy as np
 import pytest
 
+from funes_assets.embedding.fill import embed_pending
+from funes_assets.health.doctor import run_doctor
 from recall_service.errors import ModelUnavailable
 from recall_service.models import converted
 from recall_service.models.embedder import load_embedder
 from recall_service.models.reranker import load_reranker
 from recall_service.models.resolve import hub_identity, resolve_identity
+from recall_service.search.recall import Recaller
+from recall_service.search.request import RecallRequest
+from recall_service.store.writer import put_blocks
+from tests.support.blocks import session
+from tests.support.host import FUNES
 
 
 def embedder_of(settings):
@@ -70,6 +77,26 @@ print(len(vector), *{"onnx", "huggingface_hub", "safetensors", "torch", "fileloc
 """
 
     assert python(script, HF_ENDPOINT=closed_port) == "384\n"
+
+
+def test_the_reranker_is_fetched_only_when_it_is_asked_for(configured, tiny_model, memory, monkeypatch):
+    asked = []
+
+    def refuse(name, **options):
+        asked.append(name)
+        raise OSError("offline")
+
+    monkeypatch.setattr("huggingface_hub.model_info", refuse)
+    settings = configured(embedding_model=tiny_model(), recall_reranker="acme/reranker")
+    put_blocks(memory, session("Why is the report late?", "The export runs twice."))
+
+    embed_pending(settings)
+    run_doctor(settings, FUNES)
+    assert Recaller(settings).recall(RecallRequest(query="late report")).hits
+    assert asked == []
+
+    Recaller(settings).recall(RecallRequest(query="late report", rerank=True))
+    assert asked == ["acme/reranker"]
 
 
 def test_with_no_hub_the_error_names_the_model_and_the_reason(tmp_path, closed_port):

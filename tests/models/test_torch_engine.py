@@ -1,5 +1,7 @@
 """The sentence-transformers engine, and the int8 graph held against it."""
 
+import json
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -80,6 +82,27 @@ def test_a_model_that_the_graph_does_not_cover_goes_to_torch_by_itself(configure
 
     assert embed_pending(settings).counts() == {"embedded": 2, "chunks": 2, "pending": 0}
     assert memory.state.model.pooling == "max"
+
+
+@pytest.mark.parametrize("engine", ["onnx", "sentence-transformers"])
+def test_a_bfloat16_model_runs_on_a_cpu_in_float32_and_prints_nothing(configured, tiny_model, capfd, caplog, engine):
+    from safetensors.torch import load_file, save_file
+
+    def vectors(folder):
+        settings = configured(embedding_model=folder, embedding_engine=engine)
+        return load_embedder(settings, resolve_identity(settings)).embed_passages(TEXTS)
+
+    narrow = Path(tiny_model())
+    weights = {name: value.bfloat16() for name, value in load_file(narrow / "model.safetensors").items()}
+    wide = shutil.copytree(narrow, narrow.with_name("wide"))
+    save_file({name: value.float() for name, value in weights.items()}, wide / "model.safetensors")
+    save_file(weights, narrow / "model.safetensors")
+    config = json.loads((narrow / "config.json").read_text())
+    (narrow / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16"}))
+
+    assert np.allclose(vectors(narrow), vectors(wide), atol=1e-6)
+    assert capfd.readouterr() == ("", "")
+    assert caplog.messages == []
 
 
 @pytest.mark.slow
