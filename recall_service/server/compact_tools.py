@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, InputRequiredResult, Tool
+from mcp.types import INVALID_PARAMS, CallToolResult, InputRequiredResult, Tool
 
 from recall_service.text import inert
 
@@ -19,10 +20,12 @@ class CompactServer(MCPServer):
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
         """The SDK drops an argument that it does not know, and the agent would take the reply for a filtered one."""
-        for known in (tool.input_schema["properties"] for tool in await super().list_tools() if tool.name == name):
-            if unknown := arguments.keys() - known.keys():
-                takes = ", ".join(known) or "none"
-                raise ToolError(inert(f"`{name}` has no argument {min(unknown)[:40]!r}. It takes {takes}."))
+        tools = {tool.name: tool.input_schema["properties"] for tool in await super().list_tools()}
+        if name not in tools:  # The specification makes this an error of the protocol, and the SDK one of the tool.
+            raise MCPError(INVALID_PARAMS, inert(f"There is no tool {name[:40]!r}. The tools are {', '.join(tools)}."))
+        if unknown := arguments.keys() - tools[name].keys():
+            takes = ", ".join(tools[name]) or "none"
+            raise ToolError(inert(f"`{name}` has no argument {min(unknown)[:40]!r}. It takes {takes}."))
         return await super().call_tool(name, arguments, context)
 
 

@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import anyio
 import msgspec
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 from recall_service.store.calls import read_counts
 from recall_service.store.writer import put_blocks
@@ -48,6 +49,7 @@ async def tool_names(client):
 def test_an_agent_reads_with_every_tool_and_sees_new_rows_without_a_restart(transport, mode, host, memory, serve):
     async def conversation(client):
         assert (await tool_names(client))[: len(READS)] == READS
+        assert client.server_info.version == version("funes-pipeline")
         assert (client.server_capabilities.prompts, client.server_capabilities.resources) == (None, None)
         assert "funes index" in await call(client, "sessions")
         put_blocks(memory, session("Why drop the queue?", "Postgres does it.", "ok", session_id="first-1"))
@@ -84,6 +86,8 @@ def test_a_bad_call_tells_the_agent_what_to_do_and_costs_only_itself(settings, m
         assert "not a date" in await call(client, "sessions", fails=True, since="soon")
         assert "limited to" in await call(client, "recall", fails=True, query="x" * 100_000)
         assert "between 1 and" in await call(client, "recall", fails=True, query="x", k=10**9)
+        with pytest.raises(MCPError, match=r"no tool 'recal'\. The tools are recall"):
+            await client.call_tool("recal", {})
         assert "Found in 1 block" in await call(client, "scan", text="null", project="[1]")
 
     talk(serve(settings) + "/mcp", conversation)
