@@ -14,58 +14,64 @@ from recall_service.text import inert
 
 # Group -> command -> the module that holds a click command of that name.
 COMMANDS = {
-    "Build": {
+    "Everyday": {
         "index": "pipelines.cli.index",
+        "add": "pipelines.cli.agents",
+        "recall": "pipelines.cli.recall",
+        "handoff": "pipelines.cli.work",
+        "blame": "pipelines.cli.work",
+        "fix": "pipelines.cli.work",
+        "serve": "pipelines.cli.serve",
+        "status": "pipelines.cli.status",
         "demo": "pipelines.cli.demo",
-        "hook": "pipelines.cli.hook_help",
     },
     "Read": {
-        "recall": "pipelines.cli.recall",
         "get": "pipelines.cli.browse",
         "sessions": "pipelines.cli.browse",
-        "projects": "pipelines.cli.projects",
         "sketch": "pipelines.cli.browse",
         "scan": "pipelines.cli.browse",
+        "journal": "pipelines.cli.journal",
+        "resume": "pipelines.cli.work",
         "ask": "pipelines.cli.ask",
+        "projects": "pipelines.cli.projects",
         "export": "pipelines.cli.export",
     },
-    "Work": dict.fromkeys(["handoff", "resume", "blame", "fix"], "pipelines.cli.work"),
     "Share": {
         "bind": "pipelines.cli.share",
         "unbind": "pipelines.cli.share",
         "push": "pipelines.cli.push",
         "pull": "pipelines.cli.push",
+        "note": "pipelines.cli.note",
+        "skill": "pipelines.cli.skill",
+    },
+    "Erase": {
+        "forget": "pipelines.cli.forget",
+        "secrets": "pipelines.cli.secrets",
+        "scrub": "pipelines.cli.scrub",
     },
     "Agents": {
-        "add": "pipelines.cli.agents",
+        "doctor": "pipelines.cli.doctor",
+        "usage": "pipelines.cli.usage",
         "remove": "pipelines.cli.agents",
+        "service": "pipelines.cli.service",
         "mcp": "pipelines.cli.serve",
-        "serve": "pipelines.cli.serve",
+        "hook": "pipelines.cli.hook_help",
     },
     "Operate": {
-        "status": "pipelines.cli.status",
-        "doctor": "pipelines.cli.doctor",
-        "service": "pipelines.cli.service",
         "ui": "pipelines.cli.ui",
         "nightly": "pipelines.cli.nightly",
         "reembed": "pipelines.cli.models",
         "history": "pipelines.cli.models",
         "rollback": "pipelines.cli.models",
-        "scrub": "pipelines.cli.scrub",
-        "secrets": "pipelines.cli.secrets",
-        "forget": "pipelines.cli.forget",
-    },
-    "Reflect": {
-        "usage": "pipelines.cli.usage",
-        "journal": "pipelines.cli.journal",
-        "note": "pipelines.cli.note",
-        "skill": "pipelines.cli.skill",
     },
 }
 MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 # What these print must first be masked by this release's rules. A server waits only so long, in seconds.
 # `mcp` sees to that before each call.
-REPLYING = dict.fromkeys([*COMMANDS["Read"], *COMMANDS["Work"], "journal", "note", "status", "doctor"]) | {"serve": 10}
+REPLYING: dict[str, float | None] = {
+    **dict.fromkeys([*COMMANDS["Read"], "recall", "handoff", "blame", "fix", "note", "status", "doctor"]),
+    "serve": 10,
+}
 
 
 def find_command(name: str) -> click.Command:
@@ -98,8 +104,9 @@ def funes(context: click.Context) -> None:
     """One memory for all of your coding agents, on all of your machines.
 
     \b
-    Example:
+    Examples:
       funes index && funes recall "why did we drop the job queue"
+      funes add claude
     """
     if context.invoked_subcommand in REPLYING and {"-h", "--help", "--repair"}.isdisjoint(sys.argv):
         review_if_due(load_settings(), REPLYING[context.invoked_subcommand])
