@@ -8,6 +8,7 @@ from recall_service.models.embedder import load_embedder
 from recall_service.search.candidates import distinct, nearest_windows
 from recall_service.search.words import search_words
 from recall_service.settings import Settings
+from recall_service.store.lookups import Rows
 from recall_service.sync.open import open_memory
 
 FUSED, FUSION_CONSTANT = 30, 60
@@ -29,7 +30,7 @@ class Baselines:
 
     def _lists(self, query: str) -> tuple[list[int], list[int]]:
         by_words = distinct(search_words(self._chunks, MatchQuery(query, "text"), _LISTED, 300), "_score", "descending")
-        windows = nearest_windows(self._vectors, self._embedder.embed_query(query), None).windows
+        windows = nearest_windows(Rows(self._vectors), self._embedder.embed_query(query), None).windows
         by_meaning = distinct(windows, "_distance", "ascending")
         return by_words["text_hash"][:FUSED].to_pylist(), by_meaning["text_hash"][:FUSED].to_pylist()
 

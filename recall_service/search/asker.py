@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import lance
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from recall_service.search.outlines import Outlines
 from recall_service.search.request import RecallRequest
 from recall_service.store.aliases import project_here
 from recall_service.store.context_cuts import AGENTS_WITH_CUTS, last_cut_ms
+from recall_service.store.lookups import Rows
 from recall_service.times import now_ms
 
 HERE = "."
@@ -61,7 +61,7 @@ def with_project_named(request: RecallRequest, own_folder: Path) -> RecallReques
     return msgspec.structs.replace(request, filters=filters)
 
 
-def find_asker(request: RecallRequest, own_folder: Path, chunks: lance.LanceDataset, outlines: Outlines) -> Asker:
+def find_asker(request: RecallRequest, own_folder: Path, chunks: Rows, outlines: Outlines) -> Asker:
     """`own_folder` is this host's memory, also where another is searched."""
     if request.session_id:
         return Asker()

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recall_service.search.outlines import Outline, Outlines
-from recall_service.search.words import Words, search_words
+from recall_service.search.words import Words
 from recall_service.store.filters import SEARCHED_TYPES, all_of, one_of
+from recall_service.store.lookups import Rows
 from recall_service.store.schema import PROSE_TYPES
 
 Scores = NDArray[np.floating[Any]]
@@ -54,14 +54,14 @@ NO_VECTORS = Nearest(
 )
 
 
-def nearest_windows(vectors: lance.LanceDataset, query: Scores, where: str | None) -> Nearest:
+def nearest_windows(vectors: Rows, query: Scores, where: str | None) -> Nearest:
     nearest = {"column": "vector", "q": query, "k": WINDOW_ROWS, "metric": "cosine"}
     nearest |= {"minimum_nprobes": PARTITIONS_PROBED}
-    windows = vectors.to_table(columns=[*_LISTED, "_distance"], nearest=nearest, filter=where, prefilter=True)
-    return Nearest(windows, vectors.count_rows() if len(windows) == WINDOW_ROWS else len(windows))
+    windows = vectors.search(_LISTED, "_distance", where, nearest=nearest)
+    return Nearest(windows, vectors.table.count_rows() if len(windows) == WINDOW_ROWS else len(windows))
 
 
-def nearest_among(vectors: lance.LanceDataset, query: Scores, allowed: pa.Table) -> Nearest:
+def nearest_among(vectors: Rows, query: Scores, allowed: pa.Table) -> Nearest:
     """For a filter on a column that the vectors lack. `allowed` are the chunks that pass it, with their times."""
     if len(allowed) <= MAX_LISTED_CHUNKS:
         return nearest_windows(vectors, query, one_of("chunk_id", allowed["chunk_id"].to_pylist()))
@@ -71,14 +71,14 @@ def nearest_among(vectors: lance.LanceDataset, query: Scores, allowed: pa.Table)
     return Nearest(windows.filter(pc.is_in(windows["chunk_id"], allowed["chunk_id"])), count)
 
 
-def best_matches(chunks: lance.LanceDataset, words: Words, where: str | None) -> pa.Table:
-    matches = search_words(chunks, words.query, [*_LISTED, "block_type"], WORD_ROWS, where)
+def best_matches(chunks: Rows, words: Words, where: str | None) -> pa.Table:
+    matches = chunks.search([*_LISTED, "block_type"], "_score", where, full_text_query=words.query, limit=WORD_ROWS)
     # Aliases are few, and a filter in the search itself would scan a column for every query.
     return matches.filter(pc.is_in(matches["block_type"], pa.array(SEARCHED_TYPES)))
 
 
 def gather(
-    chunks: lance.LanceDataset,
+    chunks: Rows,
     outlines: Outlines,
     matches: pa.Table,
     nearest: Nearest,
@@ -97,15 +97,16 @@ def gather(
     prose = by_words.filter(pc.is_in(by_words["block_type"], pa.array(PROSE_TYPES)))
     lists = [by_words[: max(POOL_BY_WORDS, k)], by_meaning[: max(POOL_BY_MEANING, k)], prose[:POOL_OF_PROSE]]
     ranked = [listed["chunk_id"].to_pylist() for listed in lists]
-    rows = chunks.to_table(columns=list(_POOLED), filter=one_of("chunk_id", sorted({*chain(*ranked)})))
-    sessions = dict(zip(rows["chunk_id"].to_pylist(), rows["session_id"].to_pylist(), strict=True))
-    leaders = sessions.keys() & {*ranked[0][:LEADING_MATCHES], *ranked[1][:LEADING_WINDOWS]}
-    outlined = outlines.of(chunks, map(sessions.__getitem__, leaders))
+    leaders = {*ranked[0][:LEADING_MATCHES], *ranked[1][:LEADING_WINDOWS]}
+    placed = chunks.having("chunk_id", leaders, ["chunk_id", "session_id"]).to_pydict()
+    outlined, pooled = outlines.of(chunks, placed["session_id"]), {*chain(*ranked)}
     # A question matches the command, the error or the request, and often no word of what followed.
-    outcomes = {outcome for leader in leaders for outcome in outlined[sessions[leader]].outcomes(leader)}
-    if added := sorted(outcomes - sessions.keys() - set(left_out)):
-        following = chunks.to_table(columns=list(_POOLED), filter=all_of(one_of("chunk_id", added), where))
-        rows = pa.concat_tables([rows, following])
+    outcomes = {
+        found for leader, name in zip(*placed.values(), strict=True) for found in outlined[name].outcomes(leader)
+    }
+    if (added := outcomes - pooled - set(left_out)) and where:
+        added = set(chunks.having("chunk_id", added, ["chunk_id"], where)["chunk_id"].to_pylist())
+    rows = chunks.having("chunk_id", pooled | added, _POOLED)
     return _pool(distinct(rows, "text_hash", "ascending"), outlined, matches, windows, nearest.of_vectors)
 
 

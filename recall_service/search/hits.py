@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from recall_service.browse.notes import superseding
 from recall_service.search.outlines import Outlines
 from recall_service.search.request import Hit, Neighbor
-from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory
 from recall_service.store.sessions import is_request, telling_line
 from recall_service.text import one_line
@@ -59,13 +58,13 @@ def as_hits(memory: Memory, chosen: Sequence[Chosen], neighbors: int, outlines: 
         return []
     sessions = {pick.chunk_id: pick.session_id for pick in chosen}
     if outlines and not all(sessions.values()):
-        found = memory.select(["chunk_id", "session_id"], one_of("chunk_id", sessions)).to_pydict()
+        found = memory.having("chunk_id", sessions, ["chunk_id", "session_id"]).to_pydict()
         sessions = dict(zip(found["chunk_id"], found["session_id"], strict=True))
-    outlined = outlines.of(chunks, sessions.values()) if outlines else {}
+    outlined = outlines.of(memory.rows(chunks), sessions.values()) if outlines else {}
     around = {own: outlined[name].neighbors(own, neighbors) for own, name in sessions.items() if name in outlined}
     openings = {name: outline.opening() for name, outline in outlined.items()}
-    ids = sorted({*sessions, *chain(*around.values(), *openings.values())})
-    rows = {row["chunk_id"]: row for row in memory.select(_READ, one_of("chunk_id", ids)).to_pylist()}
+    ids = {*sessions, *chain(*around.values(), *openings.values())}
+    rows = {row["chunk_id"]: row for row in memory.having("chunk_id", ids, _READ).to_pylist()}
 
     def present(ids: Sequence[int]) -> list[dict[str, Any]]:
         return [rows[chunk_id] for chunk_id in ids if chunk_id in rows]

@@ -1,16 +1,20 @@
 """How sessions' chunks follow one another, without their text. It tells what led to a chunk and what came of it."""
 
+import functools
 import threading
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from collections.abc import Iterable
-from itertools import groupby
 
 import lance
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recall_service.store.filters import SEARCHED, all_of, one_of
+from recall_service.store.filters import SEARCHED_TYPES
+from recall_service.store.held_rows import FragmentKey, fragments_of
+from recall_service.store.lookups import Rows
+from recall_service.store.memory import Memory
 from recall_service.store.schema import TITLE
 
 KEPT_CHUNKS = 60_000
@@ -18,8 +22,7 @@ KEPT_CHUNKS = 60_000
 SEQ_REACH = 3
 REPLY_REACH = 8
 OPENING_PROMPTS = 2
-_ORDER = ("session_id", "seq", "place", "start")
-_COLUMNS = [*_ORDER, "chunk_id", "ts_ms", "role", "block_type", "tool_use_id"]
+_COLUMNS = ["session_id", "seq", "place", "start", "chunk_id", "ts_ms", "role", "block_type", "tool_use_id"]
 
 
 class Outline:
@@ -104,14 +107,14 @@ class Outlines:
     def __init__(self) -> None:
         self._kept: OrderedDict[str, Outline] = OrderedDict()
         self._chunks: lance.LanceDataset | None = None
-        self._fragments: set[tuple[str, int]] = set()
+        self._fragments: set[FragmentKey] = set()
         self._lock = threading.Lock()
 
-    def of(self, chunks: lance.LanceDataset, session_ids: Iterable[str]) -> dict[str, Outline]:
+    def of(self, chunks: Rows, session_ids: Iterable[str]) -> dict[str, Outline]:
         wanted = set(session_ids)
         with self._lock:
-            if chunks is not self._chunks:
-                self._drop_changed(chunks)
+            if chunks.table is not self._chunks:
+                self._drop_changed(chunks.table)
             if missing := wanted - self._kept.keys():
                 self._kept.update(_read(chunks, missing))
             found = {name: self._kept[name] for name in wanted if name in self._kept}
@@ -123,7 +126,7 @@ class Outlines:
         return found
 
     def _drop_changed(self, chunks: lance.LanceDataset) -> None:
-        fragments = {(part.metadata.files[0].path, part.num_deletions): part for part in chunks.get_fragments()}
+        fragments = fragments_of(chunks)
         if not self._fragments <= fragments.keys():
             self._kept.clear()
         for key in fragments.keys() - self._fragments if self._kept else ():
@@ -132,13 +135,18 @@ class Outlines:
         self._chunks, self._fragments = chunks, set(fragments)
 
 
-def _read(chunks: lance.LanceDataset, session_ids: set[str]) -> dict[str, Outline]:
-    rows = chunks.to_table(columns=_COLUMNS, filter=all_of(one_of("session_id", sorted(session_ids)), SEARCHED))
-    rows = rows.sort_by([(name, "ascending") for name in _ORDER])
-    outlines, first = {}, 0
-    for name, group in groupby(rows["session_id"].to_pylist()):
-        count = sum(1 for _ in group)
-        # A copy, as a slice would keep every session that was read with it.
-        outlines[name] = Outline(rows.drop_columns("session_id").take(list(range(first, first + count))))
-        first += count
-    return outlines
+@functools.lru_cache(maxsize=8)
+def outlines_of(memory: Memory) -> Outlines:
+    """All who search one memory share them."""
+    return Outlines()
+
+
+def _read(chunks: Rows, session_ids: set[str]) -> dict[str, Outline]:
+    rows = chunks.having("session_id", session_ids, _COLUMNS)
+    rows = rows.filter(pc.is_in(rows["block_type"], pa.array(SEARCHED_TYPES))).combine_chunks()
+    sessions = rows["session_id"].combine_chunks().dictionary_encode()
+    order = np.lexsort([*(rows[name].to_numpy() for name in ("start", "place", "seq")), sessions.indices.to_numpy()])
+    of_each = np.split(order, np.cumsum(np.bincount(sessions.indices.to_numpy()))[:-1])
+    rows = rows.drop_columns(["session_id", "place"])
+    # Copies, as a slice would keep every session that was read with it.
+    return {name: Outline(rows.take(own)) for name, own in zip(sessions.dictionary.to_pylist(), of_each, strict=False)}

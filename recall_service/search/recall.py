@@ -27,7 +27,7 @@ from recall_service.search.candidates import (
 from recall_service.search.choosing import choose, with_superseding_notes
 from recall_service.search.hits import Chosen, as_hits
 from recall_service.search.mentions import file_history
-from recall_service.search.outlines import Outlines
+from recall_service.search.outlines import outlines_of
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.search.signals import read_signals
 from recall_service.search.words import Words, read_query
@@ -48,12 +48,14 @@ class Recaller:
     def __init__(self, settings: Settings, memory: str | None = None) -> None:
         self._settings, self._name = settings, memory
         self.memory = open_memory(settings, memory)
-        self._outlines = Outlines()
+        self._outlines = outlines_of(self.memory)
         self._loading = threading.Lock()
         self._models: dict[object, object] = {}
         self._failures: dict[object, tuple[float, str]] = {}
 
     def warm_up(self) -> None:
+        """For a process that will be asked many times."""
+        self.memory.hold_rows()
         self.ranked(RecallRequest(query="warm up"))
 
     def recall(self, request: RecallRequest) -> Reply:
@@ -96,13 +98,14 @@ class Recaller:
         # Both searches spend their time outside the GIL, so they run side by side.
         searching = _BESIDE.submit(self._nearest, request.query, where, remarks, fits)
         words = read_query(chunks, request.query, correct_typos=request.correct_typos)
-        matches, nearest = best_matches(chunks, words, where), searching.result()
+        rows = self.memory.rows(chunks)
+        matches, nearest = best_matches(rows, words, where), searching.result()
         remarks += [
             f'Nothing holds "{typed}", so "{meant}" was searched too.' for typed, meant in words.corrections.items()
         ]
         remarks += asker.remarks(matches["chunk_id"], nearest.windows["chunk_id"])
         k = max(request.k, request.candidates or 0)
-        return words, gather(chunks, self._outlines, matches, nearest, where, k, asker.in_context)
+        return words, gather(rows, self._outlines, matches, nearest, where, k, asker.in_context)
 
     def _search(self, request: RecallRequest, remarks: list[str]) -> tuple[list[Chosen], bool]:
         request = with_project_named(request, self._settings.memory_dir)
@@ -112,7 +115,7 @@ class Recaller:
             return [], True
         if request.session_id:
             where = all_of(where, f"session_id = {literal(resolve_session(self.memory, request.session_id))}")
-        asker, within = find_asker(request, self._settings.memory_dir, chunks, self._outlines), where
+        asker, within = find_asker(request, self._settings.memory_dir, self.memory.rows(chunks), self._outlines), where
         if request.file:
             named = file_history(self.memory, chunks, request.file, where)
             if not request.query.strip() or not named:
@@ -159,10 +162,10 @@ class Recaller:
         except ModelUnavailable as error:
             remarks.append(f"Searched by words only. {error}")
             return NO_VECTORS
-        vector = embedder.embed_query(query)
+        vector, rows = embedder.embed_query(query), self.memory.rows(vectors)
         if fits:
-            return nearest_windows(vectors, vector, where)
-        return nearest_among(vectors, vector, self.memory.select(["chunk_id", "ts_ms", "project", "host"], where))
+            return nearest_windows(rows, vector, where)
+        return nearest_among(rows, vector, self.memory.select(["chunk_id", "ts_ms", "project", "host"], where))
 
     def _why_no_vectors(self) -> str:
         if is_other(self._settings, self._name):

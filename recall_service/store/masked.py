@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.store.known_secrets import KnownSecrets, known_secrets
-from recall_service.store.memory import Memory
+from recall_service.store.memory import Finder, Memory
 from recall_service.store.secret_records import Mask, read_masks
 from recall_service.store.settling import REDACTED
 
@@ -26,14 +25,14 @@ class MaskedMemory(Memory):
         super().__init__(folder)
         self._own_folder = own_folder
 
-    def select(self, columns: Sequence[str], where: str | None = None, **options: Any) -> pa.Table:
+    def _select(self, columns: Sequence[str], find: Finder) -> pa.Table:
         if "text" not in columns:
-            return super().select(columns, where, **options)
+            return super()._select(columns, find)
         known, masks = known_secrets(self._own_folder), read_masks(self._own_folder)
         if not known and not masks:
-            return super().select(columns, where, **options)
+            return super()._select(columns, find)
         added = [name for name in _PLACING if name not in columns]
-        return _masked(super().select([*columns, *added], where, **options), known, masks).drop_columns(added)
+        return _masked(super()._select([*columns, *added], find), known, masks).drop_columns(added)
 
 
 def _masked(rows: pa.Table, known: KnownSecrets, masks: Mapping[str, list[Mask]]) -> pa.Table:

@@ -1,6 +1,7 @@
 """A memory folder: opening its tables, reading them while others write, and its one lock."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
@@ -13,7 +14,9 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from recall_service.errors import is_unreadable_table
 from recall_service.store.filters import all_of, one_of
+from recall_service.store.held_rows import HeldRows
 from recall_service.store.locks import write_lock
+from recall_service.store.lookups import Rows
 from recall_service.store.rows import WHOLE_COLUMNS, whole_blocks
 from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, StoredBlock
 from recall_service.store.state import MemoryState, ModelIdentity, read_state
@@ -24,6 +27,8 @@ BATCH_CHARS = 8_000_000
 INDEX_CACHE_BYTES = 1 << 30
 READ_ATTEMPTS = 4
 Result = TypeVar("Result")
+Finder = Callable[[lance.LanceDataset, list[str]], pa.Table]
+"""Given the chunks table and the columns to read."""
 _retrying = ContextVar("retrying", default=False)
 
 
@@ -41,6 +46,8 @@ class Memory:
         self.derived_folder = folder / "derived"
         """Tables that are rebuilt from stored blocks alone. Every erasure removes them all."""
         self._open: dict[str, lance.LanceDataset] = {}
+        self._held: dict[str, HeldRows] | None = None
+        self._holding = threading.Lock()
 
     @property
     def state(self) -> MemoryState:
@@ -73,6 +80,19 @@ class Memory:
     def vectors(self, model: ModelIdentity) -> lance.LanceDataset | None:
         return self.table(vectors_table(model))
 
+    def hold_rows(self) -> None:
+        """For a process that answers many queries: from now on `rows` keeps each table's small columns."""
+        self._held = self._held or {}
+
+    def rows(self, table: lance.LanceDataset) -> Rows:
+        """Of a handle that this memory gave out. Their text is as stored, and never masked."""
+        if self._held is None:
+            return Rows(table)
+        with self._holding:
+            if (held := self._held.get(table.uri)) is None or held.table is not table:
+                held = self._held[table.uri] = HeldRows(table, held)
+            return held
+
     def reading(self, read: Callable[[], Result]) -> Result:
         """Run a read that opens its own tables. Readers take no lock, so upkeep may remove a version under one."""
         if _retrying.get():  # The outermost read starts over, or the attempts would multiply.
@@ -91,11 +111,17 @@ class Memory:
 
     def select(self, columns: Sequence[str], where: str | None = None, **options: Any) -> pa.Table:
         """Columns of the chunk rows that match, in no particular order."""
+        return self._select(columns, lambda chunks, names: chunks.to_table(columns=names, filter=where, **options))
 
+    def having(self, key: str, values: Collection[str | int], columns: Sequence[str]) -> pa.Table:
+        """As `select`, for the rows with one of these values of `chunk_id` or `session_id`. A server is quicker so."""
+        return self._select(columns, lambda chunks, names: self.rows(chunks).having(key, values, names))
+
+    def _select(self, columns: Sequence[str], find: Finder) -> pa.Table:
         def read() -> pa.Table:
             if (chunks := self.chunks()) is None:
                 return CHUNK_SCHEMA.empty_table().select(columns)
-            return chunks.to_table(columns=list(columns), filter=where, **options)
+            return find(chunks, list(columns))
 
         return self.reading(read)
 

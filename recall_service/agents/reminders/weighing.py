@@ -9,7 +9,6 @@ from recall_service.agents.reminders.said import turn_key
 from recall_service.agents.reminders.subjects import Subject
 from recall_service.search.hits import Chosen
 from recall_service.search.recall import Recaller
-from recall_service.store.filters import one_of
 
 # A reminder is given where the sum is above 0. `python -m benchmarks.fit_reminders` fits these.
 WEIGHTS = {
@@ -70,7 +69,7 @@ def _by_meaning(recaller: Recaller, subject: Subject) -> list[Match]:
     columns = ["chunk_id", "session_id", "seq", "ts_ms", "role", "block_chars"]
     return [
         Match(row["session_id"], row["seq"], row["ts_ms"], 1 - distances[row["chunk_id"]])
-        for row in recaller.memory.select(columns, one_of("chunk_id", sorted(distances))).to_pylist()
+        for row in recaller.memory.having("chunk_id", distances, columns).to_pylist()
         # A short prompt may be the person's rule, and no chore is close to a prompt that names a subject.
         if tells(row["role"], row["block_chars"]) or (row["block_chars"] >= MIN_CHARS and not subject.is_terse)
     ]
