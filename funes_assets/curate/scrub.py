@@ -33,6 +33,7 @@ from recall_service.store.secret_records import (
     rules_stamp,
     write_reviewed,
 )
+from recall_service.store.set_aside import sift_set_aside
 from recall_service.sync.binding import read_binding, require_binding
 from recall_service.sync.pull import pull
 
@@ -102,6 +103,8 @@ def _scrub_memory(settings: Settings, report: ScrubReport, dry_run: bool, progre
         reviewed = Reviewed(stamp=rules_stamp(settings), version=load_redactor(settings).version)
         write_reviewed(settings.memory_dir, reviewed)
         finish_erasing(run.memory)
+        with run.memory.lock():
+            sift_set_aside(run.memory)
         record_event(settings, "chunks", "scrub", {"scanned": report.scanned, "blocks_scrubbed": len(report.scrubbed)})
 
 

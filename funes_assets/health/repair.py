@@ -11,8 +11,6 @@ from typing import Any
 
 import lance
 import msgspec
-import pyarrow as pa
-from lance.file import LanceFileReader
 
 from recall_service.errors import MemoryUnusable
 from recall_service.remote.layout import BLOCKS
@@ -23,18 +21,14 @@ from recall_service.store.database import state_db
 from recall_service.store.indexes import build_indexes
 from recall_service.store.integrity import is_sound_row, of_unit_length
 from recall_service.store.ledger import forget_sources
-from recall_service.store.memory import BATCH_BLOCKS, Memory
-from recall_service.store.migrations.format_1_chunks import upgraded_row
+from recall_service.store.memory import Memory
 from recall_service.store.rows import is_intact
-from recall_service.store.schema import BLOCK_SCHEMA, CHUNK_SCHEMA, CHUNKS, StoredBlock, checksum, text_hash
+from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, StoredBlock, text_hash
+from recall_service.store.set_aside import UNREADABLE, readable_batches, set_aside, sift_set_aside, vouched_block
 from recall_service.store.writer import put_blocks
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import bound_mirror
 from recall_service.text import counted
-from recall_service.times import now_ms
-
-# What Lance raises for a file that it cannot make sense of.
-UNREADABLE = (OSError, ValueError, RuntimeError, pa.ArrowException)
 
 
 @dataclass
@@ -42,7 +36,7 @@ class RepairReport:
     rebuilt: list[str] = field(default_factory=list)
     saved_blocks: int = 0
     set_aside: Path | None = None
-    """The damaged text table. It may hold the only copy of something, so deleting it is left to its owner."""
+    """The damaged text table. It may hold the only copy of something, so it is not deleted."""
     records_lost: bool = False
     """`state.db` was damaged, and is made again from the rows that could be read."""
 
@@ -63,8 +57,11 @@ def repair_memory(settings: Settings) -> RepairReport:
             else:
                 shutil.rmtree(memory.table_path(name))
         if damaged.exists():
-            report.saved_blocks = sum(put_blocks(memory, blocks).added for blocks in _salvage(damaged))
-            report.set_aside = damaged.rename(settings.home / f"damaged-{now_ms()}.lance")
+            saved = [put_blocks(memory, blocks) for blocks in _salvage(damaged)]
+            report.saved_blocks = sum(written.added for written in saved)
+            report.set_aside = set_aside(memory, damaged)
+            if any(written.forgotten for written in saved):  # The damage kept a forget from finishing.
+                sift_set_aside(memory)
         compact(memory)
     return report
 
@@ -78,7 +75,8 @@ def render_repair(report: RepairReport) -> str:
     if report.set_aside:
         lines = [
             f"The text table was damaged. Saved {counted(report.saved_blocks, 'block')} from it.",
-            f"It is now {report.set_aside}, out of the reach of `forget` and `scrub`. Delete it when all is back.",
+            f"It is now {report.set_aside}. Delete it when all is back.",
+            "The next `forget` or `scrub` keeps of it only the readable text that the memory lacks.",
         ]
     return "\n".join([*lines, "Run `funes nightly` to bring back the rest from the remote and the transcripts."])
 
@@ -141,7 +139,7 @@ def _forget_pulls(settings: Settings) -> None:
 def _salvage(table: Path) -> Iterator[list[StoredBlock]]:
     """The blocks that are whole in the data files. No manifest is needed, and `put_blocks` settles among copies."""
     parts: defaultdict[tuple[str, int], dict[int, dict[str, Any]]] = defaultdict(dict)
-    for batch in _readable_batches(table):
+    for batch in readable_batches(table):
         copies = set()
         for row in filter(is_intact, batch):
             copies.add(copy := (row["block_id"], row["digest"]))
@@ -156,15 +154,4 @@ def _joined(chunks: dict[int, dict[str, Any]]) -> StoredBlock | None:
     text, left = "", dict(chunks)
     while chunk := left.pop(len(text), None):
         text += chunk["text"]
-    if 0 not in chunks or text_hash(text) != chunks[0]["digest"]:
-        return None
-    head = chunks[0] if "checksum" in chunks[0] else upgraded_row(chunks[0], None)
-    block = StoredBlock(**{name: head[name] for name in BLOCK_SCHEMA.names if name != "text"}, text=text)
-    return block if checksum(block) == head["checksum"] else None
-
-
-def _readable_batches(table: Path) -> Iterator[list[dict[str, Any]]]:
-    for file in sorted(table.glob("data/*.lance")):
-        with suppress(*UNREADABLE):
-            for batch in LanceFileReader(str(file)).read_all(batch_size=BATCH_BLOCKS).to_batches():
-                yield batch.to_pylist()
+    return vouched_block(chunks[0], text) if 0 in chunks and text_hash(text) == chunks[0]["digest"] else None

@@ -77,8 +77,9 @@ def _finish(settings: Settings, markers: Collection[Marker]) -> None:
 
     if threads := sorted({marker.session for marker in markers if marker.agent == "amp" and marker.session}):
         attempt(settings, "amp", export)
-    embed_step(settings, "hook", time.monotonic() + EMBED_STEP_S, EMBED_STEP_CHUNKS)
-    if any(marker.event in ("start", "end") for marker in markers):
+    mid_session = not any(marker.event in ("start", "end") for marker in markers)
+    embed_step(settings, "hook", time.monotonic() + EMBED_STEP_S, EMBED_STEP_CHUNKS, mid_session=mid_session)
+    if not mid_session:
         attempt(settings, "push", ask_for_push)
     attempt(settings, "push", arrange_trailing_push)
 

@@ -35,7 +35,9 @@ def index_step(settings: Settings, by: str, agents: Sequence[str] | None, deadli
     attempt(settings, "index", index)
 
 
-def embed_step(settings: Settings, by: str, deadline: float, max_chunks: int | None = None) -> None:
+def embed_step(
+    settings: Settings, by: str, deadline: float, max_chunks: int | None = None, *, mid_session: bool = False
+) -> None:
     """Bring the derived tables up to date, embed some of the backlog, and merge what small writes have left behind."""
 
     def derive(current: Settings) -> None:
@@ -54,7 +56,7 @@ def embed_step(settings: Settings, by: str, deadline: float, max_chunks: int | N
         from recall_service.store.compaction import compact
         from recall_service.sync.open import open_memory
 
-        compact(open_memory(current))
+        compact(open_memory(current), mid_session=mid_session)
         record_outcome(current, "upkeep")
 
     attempt(settings, "index", derive)

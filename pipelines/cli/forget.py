@@ -50,6 +50,8 @@ def forget(
     from funes_assets.curate import forget as forgetting
     from funes_assets.curate import preview as previewing
     from recall_service.remote.layout import BLOCKS
+    from recall_service.store.memory import Memory
+    from recall_service.store.set_aside import unsifted_tables
     from recall_service.store.tombstones import Selector
 
     settings = load_settings()
@@ -76,11 +78,11 @@ def forget(
             if binding.read_only
             else f"They go from {binding.remote} too{', with its whole history' * purge_history}, and from every host."
         )
+    for table in unsifted_tables(Memory(settings.memory_dir)):
+        remark(f"They go from {table} too, which a repair set aside, and so does whatever cannot be read there.")
     confirm("Forget for good?", yes)
     report = forgetting.forget(settings, selector, preview, purge_history=purge_history)
     show(report, as_json, _describe)
-    for table in sorted(settings.home.glob("damaged-*.lance")):
-        remark(f"{table}, which a repair set aside, may still hold them. Delete it once all is back.")
     tell_of_damage(report.damaged)
     if any(path.startswith(BLOCKS) for path in report.damaged):
         raise RemoteError(

@@ -9,14 +9,15 @@ import lance
 import pyarrow.compute as pc
 
 from recall_service.store import indexes
-from recall_service.store.derived.folder import drop_derived
+from recall_service.store.derived.update import purge_derived
 from recall_service.store.erasing import remove_covered
 from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory, vectors_table
+from recall_service.store.purging import purge_deleted
 from recall_service.store.schema import CHUNKS
 from recall_service.store.state import ModelIdentity
 from recall_service.store.tombstones import read_tombstones
-from recall_service.store.writer import ERASE_MARKER
+from recall_service.store.writer import ERASE_MARKER, RETITLED_MARKER
 
 SMALL_FRAGMENT_ROWS = 4096
 MAX_SMALL_FRAGMENTS = 12
@@ -33,13 +34,17 @@ class TableShape:
     index_segments: int
 
 
-def compact(memory: Memory, *, thorough: bool = False, hurried: bool = False) -> dict[str, TableShape]:
+def compact(
+    memory: Memory, *, thorough: bool = False, hurried: bool = False, mid_session: bool = False
+) -> dict[str, TableShape]:
     """Merge what small writes left behind. It costs next to nothing when there is little, so call it after any write.
 
     A thorough one also leaves each index in a single segment and drops the vectors of chunks that are gone.
     A hurried one puts up with more segments, which cost a query a few milliseconds each and a merge much more.
+    Some agents write a new title at every turn, so `mid_session` the old ones wait for the next call without it.
     """
-    finish_erasing(memory)
+    if not mid_session or (memory.folder / ERASE_MARKER).exists():
+        finish_erasing(memory)
     usual_segments = indexes.MAX_SEGMENTS * (6 if hurried else 1)
     shapes = {}
     for name in memory.table_names():
@@ -67,8 +72,8 @@ def compact(memory: Memory, *, thorough: bool = False, hurried: bool = False) ->
 
 def finish_erasing(memory: Memory) -> bool:
     """Rewrite every file that still holds deleted or scrubbed text, and say whether there was any such work."""
-    marker = memory.folder / ERASE_MARKER
-    if not marker.exists():
+    markers = [memory.folder / ERASE_MARKER, memory.folder / RETITLED_MARKER]
+    if not any(marker.exists() for marker in markers):
         return False
     with memory.lock():
         remove_covered(memory, read_tombstones(memory.folder))
@@ -76,13 +81,12 @@ def finish_erasing(memory: Memory) -> bool:
             table = lance.dataset(memory.table_path(name))
             if name != CHUNKS:
                 _drop_orphans(memory, table)
-            # Deleting only masks a row. Its text stays in the data file, and its words in the index.
-            table.optimize.compact_files(materialize_deletions_threshold=0.0)
-            indexes.build_indexes(name, table)
+            table = purge_deleted(name, table)
             _predate_files(table)
             _drop_old_versions(table, keep=1)
-        drop_derived(memory.derived_folder)
-        marker.unlink(missing_ok=True)
+        purge_derived(memory)
+        for marker in markers:
+            marker.unlink(missing_ok=True)
     return True
 
 

@@ -12,6 +12,7 @@ from recall_service.store.filters import one_of
 from recall_service.store.lineage import Lineage
 from recall_service.store.memory import Memory
 from recall_service.store.schema import PULLED, title_id
+from recall_service.store.set_aside import sift_set_aside
 from recall_service.store.shared_blocks import shared_by
 from recall_service.store.tombstones import COVER_COLUMNS, Cover, Selector, Stretch, Tombstone, among, save_tombstone
 from recall_service.store.writer import ERASE_MARKER, delete_blocks
@@ -90,6 +91,7 @@ def by_owner(tombstone: Tombstone, rows: pa.Table) -> list[Tombstone]:
 def apply_tombstones(memory: Memory, tombstones: Collection[Tombstone]) -> int:
     """Keep them for good, and remove what they cover. Its bytes stay on disk until `finish_erasing`."""
     with memory.lock():
+        sift_set_aside(memory, tombstones)
         # The marker comes first: whoever finds it after a crash applies every tombstone again.
         if ids := _covered_ids(memory, tombstones):
             (memory.folder / ERASE_MARKER).touch()

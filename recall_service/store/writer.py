@@ -17,7 +17,7 @@ from recall_service.store.filters import one_of
 from recall_service.store.indexes import build_indexes, index_new_rows
 from recall_service.store.memory import BATCH_BLOCKS, Memory
 from recall_service.store.rows import chunk_table
-from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, StoredBlock, checksum, text_hash
+from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, TITLE, StoredBlock, checksum, text_hash
 from recall_service.store.settling import CLAIM, correct, settle, settle_reads, shares_unnamed, withdraws_text
 from recall_service.store.shared_blocks import record_shared
 from recall_service.store.state import STATE_FILE, Activation, ModelIdentity, write_state
@@ -25,6 +25,7 @@ from recall_service.store.tombstones import admitted, read_tombstones
 from recall_service.times import now_ms
 
 ERASE_MARKER = "erase-pending"
+RETITLED_MARKER = "old-titles-pending"
 BACKFILL_SLACK_ROWS = 32_000
 
 
@@ -168,6 +169,8 @@ def _settled(memory: Memory, offer: Offer, contested: Sequence[str]) -> list[Sto
             changed.append(settled)
         if withdraws_text(kept, settled):
             (memory.folder / ERASE_MARKER).touch()
+        elif kept.block_type == TITLE and kept.text not in settled.text:
+            (memory.folder / RETITLED_MARKER).touch()
     sharing = (copy for copy in copies if shares_unnamed(copy, owners[copy.block_id]))
     record_shared(memory.folder, {(copy.session_id, copy.block_id) for copy in sharing})
     return changed

@@ -9,11 +9,12 @@ from msgspec.structs import replace as changed
 from funes_assets.curate.aliases import join_projects
 from funes_assets.ingest.run import ingest
 from recall_service.browse.export import export_turns
+from recall_service.store.compaction import compact
 from recall_service.store.filters import TURNS
 from recall_service.store.memory import Memory
 from recall_service.store.schema import DROPPED, PULLED, block_id
 from recall_service.store.tombstones import Selector, Tombstone, save_tombstone
-from recall_service.store.writer import ERASE_MARKER, put_blocks, rewrite_blocks
+from recall_service.store.writer import put_blocks, rewrite_blocks
 from recall_service.sync.exclusions import sessions_kept_home
 from tests.ingest.test_projects import checkout
 from tests.support.fleet import Peer
@@ -125,13 +126,14 @@ def test_what_earlier_rules_redacted_stays_redacted(agent, settings, memory, scr
     assert texts(memory) == ["use door=[REDACTED] and then knock"]
 
 
-def test_a_new_title_rebuilds_no_index(agent, settings, memory):
+def test_a_new_title_replaces_the_old_one_on_disk_too(agent, host, settings, memory):
     for title in ("New session", "Fix the retry queue"):
         agent.save({"id": "1", "texts": ["one"], "title": title})
         ingest(settings)
 
     assert texts(memory, "block_type = 'title'") == ["Fix the retry queue"]
-    assert not (memory.folder / ERASE_MARKER).exists()
+    compact(memory)
+    assert not Peer(host).holds("New session")
 
 
 def test_a_session_that_format_1_forgot_in_part_gets_no_title(agent, settings, memory):

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from recall_service.store.derived.tables import SCHEMA, VERSION, add_session, re
 from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory
 
+FILE = f"work-{VERSION}.db"
 STEP_ROWS = 12_000
 STEP_SESSIONS = 500
 BUSY_TIMEOUT_S = 60
@@ -70,8 +71,24 @@ def derived_tables(memory: Memory, *, deadline: float | None = None) -> Iterator
             raise MemoryUnusable("The derived tables were damaged, and are made afresh. Try again.") from None
 
 
+def purge_derived(memory: Memory) -> None:
+    """Take off the disk what was derived from blocks that have since changed or gone. The other sessions stay."""
+    path = memory.derived_folder / FILE
+    with derive_lock(memory.derived_folder):
+        if database := _opened(path):
+            with closing(database), suppress(sqlite3.Error):
+                with database:
+                    note_changes(database, memory.chunks())
+                    for (session_id,) in database.execute("SELECT session_id FROM stale").fetchall():
+                        remove_session(database, session_id)
+                    database.execute("INSERT INTO error_words (error_words) VALUES ('rebuild')")
+                database.execute("VACUUM")
+                return
+        shutil.rmtree(memory.derived_folder, ignore_errors=True)
+
+
 def _updated_file(memory: Memory, deadline: float | None) -> tuple[sqlite3.Connection, int]:
-    path, derived = memory.derived_folder / f"work-{VERSION}.db", 0
+    path, derived = memory.derived_folder / FILE, 0
     while True:
         if database := _opened(path):
             is_late = deadline is not None and time.monotonic() >= deadline
