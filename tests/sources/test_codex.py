@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.histories import at, indexed, said, texts, titles, write
+from tests.support.plant import planted
 
 PARENT, CHILD, PAGE = (f"01a15363-9e80-7000-8000-00000000000{number}" for number in (1, 2, 3))
 
@@ -102,6 +103,26 @@ def test_a_fork_keeps_the_copy_only_when_its_parent_is_gone(rollout):
     parent.unlink()
 
     assert said() == ["again", "done", "early", "again"]
+
+
+@pytest.mark.parametrize(("own", "after_s"), [("another way", 1), ("again", 60)])
+def test_a_fork_that_is_first_read_after_its_parent_was_deleted_stores_only_its_own_turns(
+    rollout, settings, own, after_s
+):
+    token = next(case["secret"] for case in planted(6) if case["kind"] == "github_classic")
+    call = line("response_item", type="function_call", name="shell", call_id="c", arguments='{"cmd": "ls"}')
+    history = [context("k1"), message("user", f"use {token} now"), call, message("assistant", "done")]
+    parents = [rollout(PARENT, meta(PARENT), *history)]
+    history += [context("k2"), message("user", "go on"), message("assistant", "more")]
+    parents += [rollout(PAGE, meta(PAGE, forked_from_id=PARENT), *history, context("k3"), message("user", "again"))]
+    before = texts(settings)
+    for path in parents:
+        path.unlink()
+
+    later = [record | {"timestamp": at(after_s)} for record in (message("user", own), message("assistant", "done"))]
+    rollout(CHILD, meta(CHILD, forked_from_id=PAGE), *history, context("k4"), *later)
+
+    assert sorted(texts(settings)) == sorted([*before, own, "done"])
 
 
 def test_an_early_fork_is_known_by_the_header_that_it_copied(rollout, settings):

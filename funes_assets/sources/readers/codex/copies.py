@@ -1,6 +1,7 @@
 """The turns of a rollout that repeat another session's: a parent's history, or an import from another agent."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from funes_assets.sources import blocks as make
 from funes_assets.sources.fields import Json, as_object, as_text
@@ -8,6 +9,13 @@ from funes_assets.sources.model import Block
 from funes_assets.sources.readers.codex import home
 from funes_assets.sources.readers.codex.messages import CLEANER
 from funes_assets.sources.session import Session
+from recall_service.times import to_ms
+
+if TYPE_CHECKING:
+    from funes_assets.sources.readers.codex.stored import StoredThread
+
+COPY_PAUSE_MS = 10_000
+"""A fork writes its copy at once, and a person takes longer than this to ask the same thing again."""
 
 
 class Copies:
@@ -31,7 +39,8 @@ class Copies:
         copied = self.state["copied"]  # By time, the number of the last copy that has it.
         if moment and int(number) <= copied.get(moment, 0) and not self.parent:
             return "copied by a fork"
-        if not self._repeats_a_relative(role, blocks):
+        is_stored = bool(moment) and not self.parent and self._repeats_the_memory(int(moment), role, blocks)
+        if not (self._repeats_a_relative(role, blocks) or is_stored):
             return None
         if moment:
             copied[moment] = int(number)
@@ -49,6 +58,25 @@ class Copies:
             copied = turn in known.turns and (copied or bool(self.parent and role != "user"))
         self.state["past_copy"] = not copied and turn not in known.turns
         return copied
+
+    def _repeats_the_memory(self, ts_ms: int, role: str, blocks: list[Block]) -> bool:
+        """The memory keeps no marks of turns. The copy ends at a pause, or at a prompt that the parent lacks."""
+        started_ms = to_ms(self.session.started) if self.session.started else ts_ms
+        last_ms = self.state.get("copying_ms", started_ms)
+        self.state["copying_ms"] = None
+        if last_ms is None or ts_ms - last_ms > COPY_PAUSE_MS or self._stored is None:
+            return False
+        held = [self._stored.claim(block) for block in CLEANER(role, blocks) if block.text]
+        if all(held) or role != "user":
+            self.state["copying_ms"] = max(ts_ms, last_ms)
+        return bool(held) and all(held)
+
+    @cached_property
+    def _stored(self) -> "StoredThread | None":
+        from funes_assets.sources.readers.codex.stored import StoredThread  # It brings Lance.
+
+        settings = self.session.reading and self.session.reading.settings
+        return StoredThread(settings, self.session.parent_session_id) if settings else None
 
     @cached_property
     def parent(self) -> home.History | None:
