@@ -29,6 +29,7 @@ from funes_assets.records import (
 )
 from funes_assets.resources import GROUP, Context, FunesResource, asset, failing, reported, results
 from funes_assets.sources.registry import readers
+from recall_service.browse.preparing import prepare_summaries
 from recall_service.errors import ScanFailed
 from recall_service.settings import Settings
 from recall_service.store.compaction import compact
@@ -137,6 +138,8 @@ def search_indexes(context: Context, funes: FunesResource, config: CompactConfig
     """The vector index, and the small pieces of tables and indexes merged so that recall stays quick."""
     with funes.step(context):
         compact(memory := open_memory(funes.settings), hurried=config.hurried)
+        if not config.hurried:
+            prepare_summaries(memory)
         totals = {"chunks": memory.count(TURNS), "vectors": count_vectors(funes.settings)}
         yield dg.MaterializeResult(metadata=totals, tags={CODE_VERSION: applied_label(funes.settings)})
 

@@ -25,6 +25,7 @@ from recall_service.store.memory import Memory
 from recall_service.store.rows import is_intact
 from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, StoredBlock, text_hash
 from recall_service.store.set_aside import UNREADABLE, readable_batches, set_aside, sift_set_aside, vouched_block
+from recall_service.store.summaries import drop_summaries
 from recall_service.store.writer import put_blocks
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import bound_mirror
@@ -62,6 +63,7 @@ def repair_memory(settings: Settings) -> RepairReport:
             report.set_aside = set_aside(memory, damaged)
             if any(written.forgotten for written in saved):  # The damage kept a forget from finishing.
                 sift_set_aside(memory)
+        drop_summaries(memory.folder)  # They have no checksums, and are soon made again.
         compact(memory)
     return report
 

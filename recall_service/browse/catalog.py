@@ -4,9 +4,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 from weakref import WeakKeyDictionary
 
+import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +18,8 @@ from recall_service.store.filters import TURNS, Filters, all_of, encodable, lite
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA, NOTE
 from recall_service.store.sessions import is_subagent
+from recall_service.store.summaries import Summaries
+from recall_service.times import parse_bound
 
 SLOT_MS = 900_000
 """Every time zone's midnight falls on a quarter of an hour, so slots add up to local days."""
@@ -32,6 +34,7 @@ _TOTALS = {
     "last_ms": "max",
     "first_seq": "min",
     "last_seq": "max",
+    "chunks": "sum",
     "blocks": "sum",
     "prompts": "sum",
 }
@@ -41,7 +44,8 @@ _TOTALS = {
 class Catalog:
     activity: pa.Table
     """A row for each session and slot of time, oldest first."""
-    fragments: frozenset[tuple[str, int]] = frozenset()
+    chunks: lance.LanceDataset | None
+    """The version that it tells of."""
 
     @cached_property
     def sessions(self) -> pa.Table:
@@ -60,8 +64,16 @@ _updating = threading.Lock()
 
 
 def read_catalog(memory: Memory) -> Catalog:
+    def read() -> Catalog:
+        chunks, known = memory.chunks(), _catalogs.get(memory)
+        if known and known.chunks is chunks:
+            return known
+        parts = {} if chunks is None else ACTIVITY.read(memory, chunks)
+        activity = summed(pa.concat_tables([_no_activity(), *parts.values()]), _KEYS)
+        return Catalog(activity.sort_by([("first_ms", "ascending"), ("first_seq", "ascending")]), chunks)
+
     with _updating:
-        _catalogs[memory] = catalog = memory.reading(lambda: _updated(memory.chunks(), _catalogs.get(memory)))
+        _catalogs[memory] = catalog = memory.reading(read)
     return catalog
 
 
@@ -85,13 +97,17 @@ def labelled(activity: pa.Table, filters: Filters) -> pa.Table:
 
 
 def among_sessions(memory: Memory, table: pa.Table, filters: Filters) -> pa.Table:
-    """The rows of sessions that have a block that passes. Labels alone are answered without reading a block."""
+    """The rows of sessions that have a block that passes. Labels and dates are answered without reading a block."""
     if (where := filters.where()) is None:
         return table
-    if filters.role or filters.block_type or filters.since or filters.until:
+    matching = labelled(read_catalog(memory).activity, filters)
+    since_ms = parse_bound(filters.since, end=False) if filters.since else -(2**63)
+    until_ms = parse_bound(filters.until, end=True) if filters.until else 2**63 - 1
+    matching = matching.filter((pc.field("last_ms") >= since_ms) & (pc.field("first_ms") <= until_ms))
+    # A period of a few minutes may lie between two blocks of one slot.
+    around = matching.filter((pc.field("first_ms") < since_ms) & (pc.field("last_ms") > until_ms))
+    if filters.role or filters.block_type or len(around):
         matching = memory.heads(["session_id"], all_of(TURNS, where))
-    else:
-        matching = labelled(read_catalog(memory).activity, filters)
     return table.filter(pc.is_in(table["session_id"], pc.unique(matching["session_id"])))
 
 
@@ -117,26 +133,21 @@ def _starting(memory: Memory, prefix: str, where: str | None = None) -> list[str
     return sorted(pc.unique(memory.select(["session_id"], all_of(starting, where))["session_id"]).to_pylist())
 
 
-def _updated(chunks: Any, known: Catalog | None) -> Catalog:
-    """A fragment's file never changes, so only new ones are read, unless one has gone or has lost rows."""
-    listed = chunks.get_fragments() if chunks is not None else []
-    fragments = {(fragment.metadata.files[0].path, fragment.num_deletions): fragment for fragment in listed}
-    if known is None or not known.fragments <= fragments.keys():
-        known = Catalog(_activity(CHUNK_SCHEMA.empty_table()))
-    new = [fragment for key, fragment in fragments.items() if key not in known.fragments]
-    if not new:
-        return known
-    batches = chunks.scanner(
-        columns=_READ, filter=TURNS, fragments=new, batch_size=BATCH_ROWS, batch_readahead=2
-    ).to_batches()
-    parts = [known.activity, *(_activity(pa.table(batch)) for batch in batches)]
-    activity = summed(pa.concat_tables(parts), _KEYS).sort_by([("first_ms", "ascending"), ("first_seq", "ascending")])
-    return Catalog(activity, frozenset(fragments))
+def _summarise(_: lance.LanceDataset, fragment: lance.LanceFragment) -> pa.Table:
+    batches = fragment.to_batches(columns=_READ, filter=TURNS, batch_size=BATCH_ROWS, batch_readahead=2)
+    return pa.concat_tables([_no_activity(), *(_activity(pa.table(batch)) for batch in batches)])
+
+
+ACTIVITY = Summaries("activity-1", _summarise)
+
+
+def _no_activity() -> pa.Table:
+    return _activity(CHUNK_SCHEMA.empty_table())
 
 
 def _activity(rows: pa.Table) -> pa.Table:
     ts_ms, seq, is_head = rows["ts_ms"], rows["seq"], pc.equal(rows["start"], 0)
     is_prompt = pc.and_(is_head, pc.and_(pc.equal(rows["role"], "user"), pc.equal(rows["block_type"], "text")))
-    totals = dict(zip(_TOTALS, (ts_ms, ts_ms, seq, seq, is_head, is_prompt), strict=True))
+    totals = dict(zip(_TOTALS, (ts_ms, ts_ms, seq, seq, pa.repeat(1, len(rows)), is_head, is_prompt), strict=True))
     keys = {name: rows[name] for name in _FACTS} | {"slot": pc.divide(ts_ms, SLOT_MS)}
     return summed(pa.table(keys | {name: column.cast(pa.int64()) for name, column in totals.items()}), _KEYS)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -32,7 +33,7 @@ OUTLINE_CHARS = 160
 ID_CHARS = 12
 _ONE_TURN = re.compile(r"(.+):([0-9]{1,15})")
 ORDER = ("seq", "ts_ms", "turn_id", "place", "block_id")
-_SHOWN = ("block_id", "seq", "role", "block_type", "tool_name", "tool_use_id", "block_chars")
+_SHOWN = ("seq", "role", "block_type", "tool_name", "tool_use_id", "block_chars")
 _ABOUT = ("agent", "project", "host", "parent_session_id")
 Place = Annotated[str, msgspec.Meta(pattern=r"^[!-~]{1,64}:[0-9]{1,10}\Z")]
 
@@ -109,7 +110,8 @@ def get_blocks(memory: Memory, request: GetRequest) -> Transcript:
     if request.outline:
         sizes = [min(size, OUTLINE_CHARS) for size in sizes]
     count = count_fitting((size + HEADING_CHARS for size in sizes), request.max_chars)
-    rows = _read(memory, ids[:count], offset, offset + (OUTLINE_CHARS if request.outline else request.max_chars))
+    end = offset + (OUTLINE_CHARS if request.outline else request.max_chars)
+    rows = read_blocks(memory, ids[:count], (*_SHOWN, *_ABOUT, "ts_ms"), offset, end)
     if not rows:
         raise NotFound("The session changed while it was being read. Try again.")
     is_cut = sizes[0] > request.max_chars
@@ -129,7 +131,8 @@ def get_blocks(memory: Memory, request: GetRequest) -> Transcript:
         last_seq=last_seq,
         outline=request.outline,
         blocks=[
-            Block(**{name: row[name] for name in (*_SHOWN, "start", "text")}, ts=iso(row["ts_ms"])) for row in rows
+            Block(**{name: row[name] for name in (*_SHOWN, "block_id", "start", "text")}, ts=iso(row["ts_ms"]))
+            for row in rows
         ],
         blocks_left=len(left),
         chars_left=pc.sum(left["block_chars"], min_count=0).as_py() - resume,
@@ -190,10 +193,12 @@ def _wanted(heads: pa.Table, request: GetRequest) -> tuple[pa.Table, int]:
     return heads.slice(row), int(offset)
 
 
-def _read(memory: Memory, ids: list[str], offset: int, end: int) -> list[dict[str, Any]]:
+def read_blocks(
+    memory: Memory, ids: list[str], columns: Sequence[str], offset: int = 0, end: int = 2**31 - 1
+) -> list[dict[str, Any]]:
     """A row a block, the first one cut to `offset:end`. Chunks past `end` are never read, however huge the block."""
     where = all_of(one_of("block_id", ids), f"start < {end}")
-    chunks = memory.select([*_SHOWN, *_ABOUT, "ts_ms", "start", "text"], where).sort_by("start")
+    chunks = memory.select([*columns, "block_id", "start", "text"], where).sort_by("start")
     pieces: defaultdict[str, list[str]] = defaultdict(list)
     for block_id, text in zip(chunks["block_id"].to_pylist(), chunks["text"].to_pylist(), strict=True):
         pieces[block_id].append(text)

@@ -1,32 +1,26 @@
 """The journal: by local day and project, what each session was asked, how it ended and which files it changed."""
 
 import re
-from collections import defaultdict
 from datetime import date, tzinfo
 from itertools import groupby
-from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.browse.catalog import SLOT_MS, labelled, read_catalog, summed
+from recall_service.browse.journal_entries import Entry, day_span, read_entries
 from recall_service.browse.project_names import project_hint
-from recall_service.browse.replies import Budget, Call, Limit, Position, Quoted, continuing, count_fitting, get_call
-from recall_service.browse.titles import UNTITLED, is_bare_command, read_titles
+from recall_service.browse.replies import Budget, Call, Limit, Position, Quoted, continuing, count_fitting
 from recall_service.errors import BadInput
-from recall_service.store.derived.update import derived_tables
-from recall_service.store.filters import Filters, all_of, one_of
+from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
 from recall_service.text import byline, counted, one_line, quote
-from recall_service.times import DAY_FORMS, local_day, local_time, parse_day
+from recall_service.times import DAY_FORMS, local_day, parse_day
 
 JOURNAL_CHARS = 100_000
-ASK_CHARS = 280
-ENDING_CHARS = 400
-SHOWN_ASKS = 3
-SHOWN_FILES = 12
 # A code span shows its content as it is. Outside one, these characters could open a link, an image or HTML.
 _MARKUP = re.compile(r"(?<!`)`[^`]+`(?!`)|[\\<\[`]")
 
@@ -55,26 +49,6 @@ class JournalRequest(Scope, frozen=True, kw_only=True):
     max_chars: Budget = JOURNAL_CHARS
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
-    """One session's work on one project in one day."""
-
-    day: str
-    project: str
-    session_id: str
-    title: str
-    agent: str
-    host: str
-    author: str | None
-    started: str
-    ended: str
-    prompts: int
-    asked: list[str]
-    ending: str
-    files: list[str]
-    files_left: int
-    get: Call
-
-
 class Journal(Quoted, frozen=True, kw_only=True):
     since: str
     until: str
@@ -101,7 +75,7 @@ def write_journal(memory: Memory, request: JournalRequest) -> Journal:
     within = days.filter(pc.and_(pc.greater_equal(days["day"], since), pc.less_equal(days["day"], until)))
     within = within.sort_by([(name, "ascending") for name in ("day", "project", "first_ms", "session_id")])
     rows = within.slice(min(request.offset, len(within)), request.limit).to_pylist()
-    entries = _entries(memory, rows, request.clock()) if rows else []
+    entries = read_entries(memory, rows, request.clock()) if rows else []
     entries = entries[: count_fitting((len(_markdown(entry, None)) for entry in entries), request.max_chars)]
     end = request.offset + len(entries)
     return Journal(
@@ -146,52 +120,9 @@ def _days(memory: Memory, scope: Scope) -> pa.Table:
     activity = activity.filter(pc.is_in(activity["session_id"], told))
     filters = Filters(agent=scope.agent, project=scope.project, host=scope.host, author=scope.author, mine=scope.mine)
     activity = labelled(activity, filters)
-    slots, zone = pc.unique(activity["slot"]), scope.clock()
-    days = pa.array([local_day(slot * SLOT_MS, zone) for slot in slots.to_pylist()], pa.string())
-    activity = activity.append_column("day", days.take(pc.index_in(activity["slot"], slots)))
+    slots, zone = activity["slot"].to_numpy(), scope.clock()
+    activity = activity.append_column("day", _local_days(slots * SLOT_MS, zone))
     return summed(activity, ["day", "project", "session_id"], firsts=["agent", "host", "author"])
-
-
-def _entries(memory: Memory, rows: list[dict[str, Any]], zone: tzinfo | None) -> list[Entry]:
-    ids = sorted({row["session_id"] for row in rows})
-    period = f"ts_ms >= {min(row['first_ms'] for row in rows)} AND ts_ms <= {max(row['last_ms'] for row in rows)}"
-    columns = ["session_id", "project", "seq", "ts_ms", "place", "role", "text"]
-    prose = memory.heads(columns, all_of(one_of("session_id", ids), period, "block_type = 'text'"))
-    prose = prose.filter(pc.invert(is_bare_command(prose["text"])))
-    said: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
-    for head in prose.sort_by([(name, "ascending") for name in ("seq", "ts_ms", "place")]).to_pylist():
-        said[local_day(head["ts_ms"], zone), head["project"], head["session_id"], head["role"]].append(head["text"])
-
-    sessions = read_catalog(memory).sessions
-    children = sessions.filter(pc.and_(sessions["subagent"], pc.is_in(sessions["parent_session_id"], pa.array(ids))))
-    owners = dict(zip(children["session_id"].to_pylist(), children["parent_session_id"].to_pylist(), strict=True))
-    edited: defaultdict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    with derived_tables(memory) as tables:
-        query = "SELECT ts_ms, project, path FROM edits WHERE session_id = ? AND applied ORDER BY rowid"
-        for session_id in (*ids, *sorted(owners)):
-            for ts_ms, project, path in tables.execute(query, (session_id,)):
-                edited[local_day(ts_ms, zone), project, owners.get(session_id, session_id)][path] = None
-
-    titles = read_titles(memory, ids)
-
-    def entry(row: dict[str, Any]) -> Entry:
-        key = (row["day"], row["project"], row["session_id"])
-        asks, files = said[*key, "user"], list(edited[key])
-        # The first ask sets the task. Of the later ones, the longest say more than "yes" and "go on".
-        telling = sorted(range(1, len(asks)), key=lambda number: -len(asks[number]))[: SHOWN_ASKS - 1]
-        return Entry(
-            **{name: row[name] for name in ("day", "project", "session_id", "agent", "host", "author", "prompts")},
-            title=titles.get(row["session_id"], UNTITLED).title,
-            started=local_time(row["first_ms"], zone).isoformat(timespec="minutes"),
-            ended=local_time(row["last_ms"], zone).isoformat(timespec="minutes"),
-            asked=[one_line(ask, ASK_CHARS) for ask in (*asks[:1], *(asks[number] for number in sorted(telling)))],
-            ending=one_line("".join(said[*key, "assistant"][-1:]), ENDING_CHARS),
-            files=files[:SHOWN_FILES],
-            files_left=len(files[SHOWN_FILES:]),
-            get=get_call(row["session_id"], row["first_seq"], row["last_seq"]),
-        )
-
-    return [entry(row) for row in rows]
 
 
 def _markdown(entry: Entry, memory: str | None) -> str:
@@ -213,3 +144,13 @@ def _plain(text: str) -> str:
 
 def _code(text: str) -> str:
     return _plain(text) if "`" in text else f"`{one_line(text, 2000)}`"
+
+
+def _local_days(ts_ms: np.ndarray, zone: tzinfo | None) -> pa.Array:
+    """The zone is asked once a day, however many times fall in it."""
+    ordered, starts, days, at = np.unique(ts_ms), [], [], 0
+    while at < len(ordered):
+        starts.append(ordered[at])
+        days.append(local_day(int(ordered[at]), zone))
+        at = max(at + 1, int(ordered.searchsorted(day_span(days[-1], zone)[1])))
+    return pa.array(days, pa.string()).take(np.searchsorted(starts, ts_ms, side="right") - 1)

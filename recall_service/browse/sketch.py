@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recall_service.browse.catalog import resolve_session
+from recall_service.browse.messages import is_bare_command
 from recall_service.browse.replies import REPLY_CHARS, SKETCH_CHARS, Call, Quoted, SessionId, get_call
-from recall_service.browse.titles import is_bare_command, own_title
+from recall_service.browse.titles import own_title
 from recall_service.errors import NotFound
 from recall_service.store.chunking import WINDOW_CHARS, spans
 from recall_service.store.filters import TURNS, literal

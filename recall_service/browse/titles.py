@@ -1,15 +1,16 @@
 """What sessions are called in listings."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recall_service.store.filters import all_of, literal, one_of
+from recall_service.browse.messages import read_messages
+from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import TITLE
-from recall_service.store.sessions import BARE_COMMAND, PROMPTS, TITLE_CHARS, telling_line
+from recall_service.store.sessions import TITLE_CHARS, telling_line
 from recall_service.text import one_line
 
 OPENING_CHARS = 200
@@ -25,14 +26,9 @@ class Title(NamedTuple):
 UNTITLED = Title("", "")
 
 
-def read_titles(memory: Memory, session_ids: Iterable[str]) -> dict[str, Title]:
-    order = ["seq", "ts_ms", "place"]
-    where = all_of(one_of("session_id", session_ids), f"({PROMPTS}) OR block_type = '{TITLE}'")
-    heads = memory.heads(["session_id", "block_type", *order, "text"], where)
-    heads = heads.append_column("bare", is_bare_command(heads["text"]))
-    heads = heads.sort_by([(name, "ascending") for name in ("bare", *order)])
-    firsts = heads.group_by(["session_id", "block_type"], use_threads=False).aggregate([("text", "first")])
-    texts = {(row["session_id"], row["block_type"]): row["text_first"] for row in firsts.to_pylist()}
+def read_titles(memory: Memory, session_ids: Collection[str]) -> dict[str, Title]:
+    firsts = read_messages(memory, session_ids, _firsts).to_pylist()
+    texts = {(row["session_id"], row["block_type"]): row["text"] for row in firsts}
 
     def title(session_id: str) -> Title:
         own, request = texts.get((session_id, TITLE), ""), texts.get((session_id, "text"), "")
@@ -47,5 +43,8 @@ def own_title(memory: Memory, session_id: str) -> str:
     return one_line("".join(titles[:1].to_pylist()), TITLE_CHARS)
 
 
-def is_bare_command(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.match_substring_regex(texts, BARE_COMMAND)
+def _firsts(messages: pa.Table) -> pa.Table:
+    """Each session's title and first request."""
+    asks = messages.filter(pc.or_(pc.equal(messages["role"], "user"), pc.equal(messages["block_type"], TITLE)))
+    grouped = asks.sort_by("bare").group_by(["session_id", "block_type"], use_threads=False)
+    return grouped.aggregate([("chunk_id", "first")]).rename_columns({"chunk_id_first": "chunk_id"})

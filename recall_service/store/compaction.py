@@ -16,6 +16,7 @@ from recall_service.store.memory import Memory, vectors_table
 from recall_service.store.purging import purge_deleted
 from recall_service.store.schema import CHUNKS
 from recall_service.store.state import ModelIdentity
+from recall_service.store.summaries import sweep_summaries
 from recall_service.store.tombstones import read_tombstones
 from recall_service.store.writer import ERASE_MARKER, RETITLED_MARKER
 
@@ -85,6 +86,7 @@ def finish_erasing(memory: Memory) -> bool:
             _predate_files(table)
             _drop_old_versions(table, keep=1)
         purge_derived(memory)
+        sweep_summaries(memory)
         for marker in markers:
             marker.unlink(missing_ok=True)
     return True

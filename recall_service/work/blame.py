@@ -23,13 +23,14 @@ from recall_service.browse.replies import (
 )
 from recall_service.errors import BadInput, NotFound
 from recall_service.store.derived.edits import bare_line, line_hashes
+from recall_service.store.derived.queries import IN_PROJECT
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.memory import Memory
 from recall_service.text import counted, one_line, quote
 from recall_service.times import age, iso
 from recall_service.work.files import TELLING_LINE_CHARS, File, among, find_files, writer_of
 from recall_service.work.here import Here, locate, read_commit
-from recall_service.work.scope import IN_PROJECT, not_found
+from recall_service.work.scope import not_found
 
 MAX_FILE_BYTES = 20_000_000
 SHOWN_COMMITS = 8

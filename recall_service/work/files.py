@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from recall_service.store.derived.edits import bare_line, line_hashes
+from recall_service.store.derived.queries import IN_PROJECT
 from recall_service.store.derived.steps import is_absolute, slashed
 from recall_service.work.here import Here
-from recall_service.work.scope import IN_PROJECT
 
 CONTEXT_LINES = 3
 TELLING_LINE_CHARS = 10

@@ -12,21 +12,19 @@ from recall_service.browse.notes import latest_checkpoint
 from recall_service.browse.replies import EMPTY, REPLY_CHARS, Call, Name, Quoted, SessionId
 from recall_service.errors import NotFound
 from recall_service.store.authors import author_of
+from recall_service.store.derived.queries import IN_PROJECT, WITH_SUBAGENTS
 from recall_service.store.derived.standing import Quote, Standing
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.memory import Memory
 from recall_service.text import byline, one_line, quote
 from recall_service.times import age, iso
 from recall_service.work.here import current_branch, locate
-from recall_service.work.scope import IN_PROJECT, not_found
+from recall_service.work.scope import not_found
 
 HANDOFF_CHARS = 3000
 MAX_LISTED = 60
 MIN_QUOTE_CHARS = 30
 TWO_ENDS_CHARS = 500
-_WITH_SUBAGENTS = (
-    "session_id IN (SELECT :id UNION SELECT session_id FROM sessions WHERE parent_session_id = :id AND subagent)"
-)
 
 
 class HandoffRequest(msgspec.Struct, frozen=True, kw_only=True):
@@ -172,11 +170,11 @@ def _whole(memory: Memory, tables: sqlite3.Connection, session_id: str) -> Hando
         age=age(session["last_ms"]),
         todos=items("SELECT session_id, seq, text FROM todos WHERE session_id = :id AND is_open ORDER BY rowid"),
         files=items(
-            f"""SELECT session_id, seq, path, max(ts_ms) AS latest FROM edits WHERE {_WITH_SUBAGENTS} AND applied
+            f"""SELECT session_id, seq, path, max(ts_ms) AS latest FROM edits WHERE {WITH_SUBAGENTS} AND applied
             GROUP BY path ORDER BY path IS absolute, latest DESC, seq DESC"""
         ),
         commits=items(
-            f"""SELECT session_id, seq, substr(sha, 1, 10) || ' ' || subject FROM commits WHERE {_WITH_SUBAGENTS}
+            f"""SELECT session_id, seq, substr(sha, 1, 10) || ' ' || subject FROM commits WHERE {WITH_SUBAGENTS}
             ORDER BY ts_ms DESC, seq DESC"""
         ),
         last_command=next(

@@ -5,8 +5,8 @@ import re
 import sqlite3
 from typing import NamedTuple
 
+from recall_service.store.derived.queries import IN_PROJECT
 from recall_service.store.derived.signatures import details, error_lines, signature
-from recall_service.work.scope import IN_PROJECT
 
 SAME = 0.85
 NEARLY = 0.8

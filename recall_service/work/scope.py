@@ -1,11 +1,8 @@
-"""Narrowing the derived tables to a project."""
+"""What to say when a question about a project finds nothing."""
 
 from recall_service.browse.project_names import project_hint
 from recall_service.errors import NotFound
 from recall_service.store.memory import Memory
-
-IN_PROJECT = "(:project IS NULL OR project = :project OR substr(project, -length(:project) - 1) = '/' || :project)"
-"""As with `--project` elsewhere, `shop` also finds `acme/shop`."""
 
 
 def not_found(memory: Memory, project: str | None, message: str) -> NotFound:

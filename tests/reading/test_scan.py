@@ -1,11 +1,14 @@
 import random
 
+import pyarrow.compute as pc
 import pytest
 
-from recall_service.browse import scan as scanning
+from recall_service.browse import ngrams, whole_texts
+from recall_service.browse.literals import Needle, latest_holders
 from recall_service.browse.reads import READS
+from recall_service.browse.scan import ScanRequest, scan_latest, scan_text
 from recall_service.store.writer import put_blocks, rechunk
-from tests.support.blocks import block, session
+from tests.support.blocks import MORNING_MS, block, session
 
 
 def scan(memory, text, **arguments):
@@ -14,7 +17,7 @@ def scan(memory, text, **arguments):
 
 @pytest.mark.parametrize("batch_rows", [3, 8192])
 def test_scan_finds_exactly_what_python_finds_wherever_chunks_and_batches_were_cut(memory, monkeypatch, batch_rows):
-    monkeypatch.setattr(scanning, "BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(whole_texts, "BATCH_ROWS", batch_rows)
     rng = random.Random(batch_rows)
     texts = ["".join(rng.choices("ab .é😀\n", k=rng.choice([5, 150, 900]))) for _ in range(12)]
     rechunk(memory, 200)
@@ -56,3 +59,38 @@ def test_a_matchs_get_call_shows_the_string_however_deep_it_lies(memory):
     assert len(matches) == 2
     for match in matches:
         assert "needle" in READS["get"].answer(memory, match.get.arguments).blocks[0].text
+
+
+def test_the_index_of_grams_hides_no_match_in_any_case_spacing_or_colour(memory, monkeypatch):
+    monkeypatch.setattr(ngrams, "PAGE_BYTES", 64)
+    rng = random.Random(1)
+    pieces = [*"abcdefghijklmnopqrstuvwxyzABCDEF0123./é\u212aſẞΣς中", " ", "\n", "\xa0", "\x1b[31m"]
+    texts = ["".join(rng.choices(pieces, k=rng.choice([2, 40, 700]))) for _ in range(30)]
+    rechunk(memory, 200)
+    put_blocks(memory, session(*texts)[:20])
+    put_blocks(memory, session(*texts)[20:])
+    narrowed = 0
+
+    for text in texts * 2:
+        start = rng.randrange(len(text))
+        typed = text[start : start + rng.choice([3, 6, 12, 300])]
+        for needle in (Needle(typed, False, False), Needle(" ".join(typed.lower().split(" ")), True, True)):
+            holding = pc.match_substring_regex(texts, options=needle.options())
+            found = latest_holders(memory, needle, None, 99, counting=True).leading["seq"].to_pylist()
+            assert sorted(found) == pc.indices_nonzero(holding).to_pylist()
+        narrowed += len(ngrams.find_candidates(memory, memory.chunks(), typed).rows) < len(texts) / 3
+    assert narrowed > len(texts) / 2
+
+
+def test_the_latest_matches_are_the_same_when_the_rest_are_not_counted(memory):
+    rng = random.Random(2)
+    words = ("fig tree", "plum tree")
+    put_blocks(memory, [block(rng.choice(words), seq, ts_ms=MORNING_MS + rng.randrange(99)) for seq in range(400)])
+
+    for offset in (0, 3, 190):
+        request = ScanRequest(text="fig", limit=3, offset=offset)
+        some, every = scan_latest(memory, request), scan_text(memory, request)
+
+        assert (some.matches, some.next) == (every.matches, every.next)
+        assert some.total == every.total if some.is_counted else offset + 3 < some.total < every.total
+        assert some.is_counted == (offset == 190)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from recall_service.browse.replies import checked
+from recall_service.browse.scan import ScanRequest, scan_latest
 from recall_service.errors import NotFound
 from recall_service.reports.projects import list_projects
 from recall_service.server.overviews import NotesRequest
@@ -20,6 +21,7 @@ _READS: dict[str, tuple[type[Any], Callable[[Memory, Any], object]]] = {
     "work": (session.SessionRequest, session.session_work),
     "resume": (session.SessionRequest, session.resume_command),
     "rows": (reader.RowsRequest, reader.read_rows),
+    "exact": (ScanRequest, scan_latest),
     "headings": (search.HeadingsRequest, search.read_headings),
     "excerpts": (search.ExcerptsRequest, search.draw_excerpts),
     "remedy": (search.RemedyRequest, search.remedy_for),
