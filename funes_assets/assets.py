@@ -97,7 +97,9 @@ def chunks(context: Context, funes: FunesResource, config: ReadConfig) -> Iterat
         asked = run_partitions(context)
         names = [agent for agent in asked if agent in readers()] if asked else config.readers
         paths = [Path(path) for path in config.paths]
-        report = ingest(funes.settings, agents=names, paths=paths, own=config.own, progress=progress)
+        report = ingest(
+            funes.settings, agents=names, paths=paths, own=config.own, workers=funes.workers, progress=progress
+        )
         for loss in report.skipped[:LOGGED_LOSSES]:
             context.log.warning(f"Skipped in {loss.path}: {loss.reason} ({loss.count:,})")
         now, worked = Partitions(context.instance, funes.settings), sorted({*asked, *report.by_agent})
@@ -109,8 +111,9 @@ def chunks(context: Context, funes: FunesResource, config: ReadConfig) -> Iterat
 @asset(4, deps=["chunks"], code_version=str(DERIVED_VERSION), kinds={"sqlite"})
 def derived_tables(context: Context, funes: FunesResource) -> Iterator[Any]:
     """Each session's edits, commands, commits and failures, for `handoff`, `blame` and `fix`. Never published."""
-    with funes.step(context):
-        yield dg.MaterializeResult(metadata=update_derived(open_memory(funes.settings)).counts())
+    with funes.step(context), funes.workers as workers:  # No later step needs them.
+        report = update_derived(open_memory(funes.settings), spread=workers.map)
+    yield dg.MaterializeResult(metadata=report.counts())
 
 
 @asset(5, deps=["chunks"], kinds={"lance", "onnx"}, partitions_def=AGENTS)

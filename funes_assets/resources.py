@@ -14,6 +14,7 @@ import dagster as dg
 import msgspec
 
 from funes_assets.gate.scan import Gate
+from funes_assets.workers import Workers
 from recall_service.errors import FunesError, Offline, RemoteError, describe
 from recall_service.progress import Progress, Report
 from recall_service.settings import Settings
@@ -31,6 +32,7 @@ class Funes:
     settings: Settings
     watch: Callable[[str], AbstractContextManager[Progress]]
     """Opens a progress bar for the asset of that name."""
+    workers: Workers
 
     @cached_property
     def gate(self) -> Gate:

@@ -9,6 +9,7 @@ from funes_assets.assets import build_assets
 from funes_assets.checks import CHECKS
 from funes_assets.records import report_outside_work
 from funes_assets.resources import Funes, guarded
+from funes_assets.workers import Workers
 from pipelines import jobs
 from pipelines.automation import build_schedules, build_sensor
 from pipelines.bars import bar
@@ -33,13 +34,14 @@ def build_graph(settings: Settings) -> dg.Definitions:
     )
     def funes(context: dg.InitResourceContext) -> Iterator[Funes]:
         assert context.instance and context.run and context.log
-        with alive(context.instance, context.run.run_id):
+        with alive(context.instance, context.run.run_id), Workers() as workers:
             try:
                 with guarded():
                     report_outside_work(context.instance, settings)
             except dg.Failure as failure:  # The step that needs the memory fails with the same words.
                 context.log.warning(f"Work done outside runs was not reported. {failure.description}")
-            yield Funes(settings, bar if context.resource_config["progress_bars"] else lambda _: nullcontext(unwatched))
+            watch = bar if context.resource_config["progress_bars"] else lambda _: nullcontext(unwatched)
+            yield Funes(settings, watch, workers)
 
     return dg.Definitions(
         assets=dg.map_asset_specs(with_columns, build_assets(settings)),

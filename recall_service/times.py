@@ -9,6 +9,7 @@ from recall_service.errors import BadInput
 DAY_MS = 86_400_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY_FORMS = "2026-10-19, today, yesterday or 7d"
+_MILLISECOND = timedelta(milliseconds=1)
 _DAYS_BACK = re.compile(r"([0-9]{1,5})([dw])")
 _UNITS_MS = {"year": 365 * DAY_MS, "month": 30 * DAY_MS, "day": DAY_MS, "hour": 3_600_000, "minute": 60_000}
 
@@ -18,7 +19,7 @@ def now_ms() -> int:
 
 
 def to_ms(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MILLISECOND
 
 
 def from_ms(ts_ms: int) -> datetime:

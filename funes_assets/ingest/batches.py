@@ -28,7 +28,7 @@ from recall_service.store.tombstones import Cover, read_tombstones
 from recall_service.times import now_ms, to_ms
 
 # Writing is the slowest stage. A small first batch starts it early, and large ones then cost it least.
-FIRST_BATCH_CHARS, BATCH_CHARS = 1_000_000, 6_000_000
+FIRST_BATCH_CHARS, BATCH_CHARS = 1_000_000, 8_000_000
 BATCH_BLOCKS = 12_000
 MAX_UNKNOWN_TYPES = 20
 
@@ -44,8 +44,6 @@ class Batch:
     chars: int = 0
     turns: int = 0
     excluded_turns: int = 0
-    is_full: bool = False
-    """Another follows it."""
 
     def redacted(self, settings: Settings) -> "Batch":
         """With secrets replaced in every string that will be stored, in the tables or in the ledger."""
@@ -63,9 +61,9 @@ class Batch:
         return replace(self, blocks=blocks, private=[], finished=[*map(clean_record, self.finished)])
 
 
-def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
+def read_batches(settings: Settings, due: Iterable[Due], first_chars: int = FIRST_BATCH_CHARS) -> Iterator[Batch]:
     places, forgotten_ids = Places(settings), Cover(read_tombstones(settings.memory_dir)).block_ids
-    batch, enough_chars = Batch(), FIRST_BATCH_CHARS
+    batch, enough_chars = Batch(), first_chars
     for item in due:
         before = (
             next(iter(read_sources(settings, [(item.source.reader, item.key)])), None) if item.read_before else None
@@ -95,7 +93,7 @@ def read_batches(settings: Settings, due: Iterable[Due]) -> Iterator[Batch]:
                         batch.replies.add(block.block_id)
                 batch.private += _private(turn)
                 if batch.chars >= enough_chars or len(batch.blocks) >= BATCH_BLOCKS:
-                    yield replace(batch, is_full=True)
+                    yield batch
                     batch, enough_chars = Batch(), min(2 * enough_chars, BATCH_CHARS)
         except Exception as error:  # noqa: BLE001 - one source costs only itself, and its failure is recorded.
             failure = error

@@ -1,8 +1,9 @@
 """From a reader's turns to blocks: named, and less what is never kept."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
@@ -61,7 +62,7 @@ class BlockMaker:
     places: Places
     modified_ms: int
     """When the source was last written."""
-    forgotten_ids: Container[str]
+    forgotten_ids: Collection[str]
     excluded_turns: int = 0
     session_ids: set[str] = field(default_factory=set)
     """Of the turns so far, as they are stored."""
@@ -91,9 +92,7 @@ class BlockMaker:
             self.first_blocks.setdefault(turn.session_id, made[0])
         if former:
             hints.former_turn_ids |= {block.block_id: former for block in made}
-        ids = [block.block_id for block in made]
-        ids += [block_id(turn.agent, former, block.place) for block in made] if former else []
-        if any(name in self.forgotten_ids for name in ids):
+        if self.forgotten_ids and any(self._was_forgotten(block, former) for block in made):
             self.sessions.forgotten.add(turn.session_id)
         if again:
             # An earlier reader may have filed a subagent's turn under its parent.
@@ -127,6 +126,10 @@ class BlockMaker:
                     text=text,
                     origin=self.origin,
                 )
+
+    def _was_forgotten(self, block: StoredBlock, former_turn_id: str | None) -> bool:
+        former_id = former_turn_id and block_id(block.agent, former_turn_id, block.place)
+        return block.block_id in self.forgotten_ids or former_id in self.forgotten_ids
 
     def _first_stored(self, session_id: str) -> StoredBlock | None:
         memory = open_memory(self.settings)
@@ -196,6 +199,7 @@ def _storable(block: Block) -> str:
     return _PAYLOAD.sub(r"\1…", text) if ";base64," in text else text
 
 
+@lru_cache(maxsize=256)  # Most labels are the same for a whole session.
 def _name(value: str) -> str:
     """A label that a filter can hold. An absurdly long one is hashed, as cutting it might cut a secret in two."""
     value = encodable(value)

@@ -1,21 +1,26 @@
 """Fitting what a transcript says now to what was stored of it before, by this release or an earlier one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from funes_assets.ingest.blocks import encodable
 from funes_assets.ingest.hints import Hints, PlacesKept
+from funes_assets.ingest.places import Places
 from funes_assets.redaction.redactor import load_redactor
+from funes_assets.sources import registry
+from funes_assets.sources.files import UNREADABLE
+from funes_assets.sources.model import Source
 from recall_service.settings import Settings
 from recall_service.store.database import Records
 from recall_service.store.filters import all_of, literal, one_of
-from recall_service.store.memory import BATCH_BLOCKS, Memory
+from recall_service.store.memory import Memory
 from recall_service.store.projects import remember_folders
 from recall_service.store.refiling import refile_sessions
 from recall_service.store.schema import DROPPED, PULLED, StoredBlock, block_id, text_hash
 from recall_service.store.tombstones import Cover, read_tombstones
-from recall_service.store.writer import Written, put_blocks
+from recall_service.store.writer import Written, put_blocks, stored_heads
 from recall_service.sync.exclusions import remember_excluded
 
 
@@ -29,7 +34,7 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
         for block in blocks
         if (turn_id := hints.former_turn_ids.get(block.block_id))
     }
-    stored = _heads(memory, [*former.values(), *hints.undated])
+    stored = stored_heads(memory, ["turn_id", "ts_ms", "digest"], [*former.values(), *hints.undated])
     kept_turns = {}
     for block in blocks:
         old = stored.get(name := former.get(block.block_id, ""))
@@ -46,6 +51,17 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
         return replace(block, ts_ms=known["ts_ms"]) if known else block
 
     return [*map(fitted, blocks)]
+
+
+def learn_places(settings: Settings, sources: Iterable[Source]) -> None:
+    """Before any is read, so that a folder's repository is known to every source and not only to the later ones."""
+    places, hints = Places(settings), Hints()
+    for source in sources:
+        with suppress(*UNREADABLE):  # It is counted when the source is read.
+            cwd, git_remote = registry.readers()[source.reader].began_in(source)
+            if cwd:
+                places.of(None, encodable(cwd), git_remote, encodable(cwd), hints)
+    remember_places(settings, hints)
 
 
 def remember_places(settings: Settings, hints: Hints) -> None:
@@ -101,13 +117,6 @@ def _left_out(memory: Memory, turns: Mapping[tuple[str, str], list[PlacesKept]],
         if kept and not any(kept) and head["block_id"] == block_id(agent, turn_id, place):
             spent.append(head["block_id"])
     return spent
-
-
-def _heads(memory: Memory, ids: Iterable[str]) -> dict[str, dict[str, Any]]:
-    listed = list(ids)
-    batches = (listed[start : start + BATCH_BLOCKS] for start in range(0, len(listed), BATCH_BLOCKS))
-    found = (memory.heads(["block_id", "turn_id", "ts_ms", "digest"], one_of("block_id", batch)) for batch in batches)
-    return {head["block_id"]: head for heads in found for head in heads.to_pylist()}
 
 
 def _refiling(settings: Settings) -> Records:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,9 +20,11 @@ from recall_service.store.secret_records import is_review_due, is_sweep_due
 
 if TYPE_CHECKING:
     from funes_assets.ingest.batches import Batch
-    from recall_service.store.writer import Offer, Written
+    from funes_assets.ingest.preparing import Prepared
+    from funes_assets.workers import Workers
+    from recall_service.store.writer import Written
 
-MAX_REDACTORS = 8
+WAITING_BATCHES = 3
 RESCAN_S = 0.3
 """What a pass with a deadline spends on older text. The next pass goes on from there."""
 
@@ -76,32 +77,33 @@ def ingest(
     paths: Sequence[Path] = (),
     own: bool = False,
     deadline: float | None = None,
+    workers: Workers | None = None,
     progress: Progress = unwatched,
 ) -> IngestReport:
     """Index what changed. `deadline` is on the `time.monotonic` clock, and progress is in bytes of transcript."""
-    return ingest_backlog(
-        settings, find_backlog(settings, agents, paths, own=own), deadline=deadline, progress=progress
-    )
+    backlog = find_backlog(settings, agents, paths, own=own)
+    return ingest_backlog(settings, backlog, deadline=deadline, workers=workers, progress=progress)
 
 
 def ingest_backlog(
-    settings: Settings, backlog: Backlog, *, deadline: float | None = None, progress: Progress = unwatched
+    settings: Settings,
+    backlog: Backlog,
+    *,
+    deadline: float | None = None,
+    workers: Workers | None = None,
+    progress: Progress = unwatched,
 ) -> IngestReport:
     report = IngestReport(backlog.sources, backlog.imported_sources)
     if backlog.mended:
         forget_failures(settings, backlog.mended)
     if due := backlog.due:
-        from funes_assets.ingest.batches import read_batches
-
         settings.create_home()
-        if deadline is not None:  # The turn that has just ended must not wait behind years of history.
-            due = sorted(due, key=is_just_written, reverse=True)
-        in_time = takewhile(lambda _: deadline is None or time.monotonic() < deadline, due)
-        _store(settings, _watched(read_batches(settings, in_time), due, progress), report)
+        _store(settings, _prepared(settings, due, deadline, workers), due, report, progress)
     if due or is_review_due(settings) or is_sweep_due(settings.memory_dir):
         from funes_assets.secrets.review import rescan
 
-        report.blocks_scrubbed = rescan(settings, None if deadline is None else time.monotonic() + RESCAN_S)
+        until = None if deadline is None else time.monotonic() + RESCAN_S
+        report.blocks_scrubbed = rescan(settings, until, workers=workers)
     report.sources_left = len(due) - report.sources_read
     if backlog.sources:
         record_outcome(settings, "index")
@@ -119,50 +121,56 @@ def check(settings: Settings, *, agents: Sequence[str] | None = None, paths: Seq
     return report
 
 
-def _store(settings: Settings, batches: Iterable[Batch], report: IngestReport) -> None:
-    """Reading is Python, while the scanner and Lance release the GIL, so the three stages run side by side."""
-    from funes_assets.ingest.corrections import drop_left_out, fit_to_stored, refile_if_due, remember_places
+def _prepared(
+    settings: Settings, due: list[Due], deadline: float | None, workers: Workers | None
+) -> Iterator[Prepared]:
+    from funes_assets.ingest.corrections import learn_places
+    from funes_assets.ingest.preparing import prepare, prepare_with
+
+    if deadline is not None:  # The turn that has just ended must not wait behind years of history.
+        newest_first = sorted(due, key=is_just_written, reverse=True)
+        return prepare(settings, takewhile(lambda _: time.monotonic() < deadline, newest_first))
+    learn_places(settings, [item.source for item in due])
+    return prepare_with(workers, settings, due) if workers else prepare(settings, due)
+
+
+def _store(
+    settings: Settings, batches: Iterable[Prepared], due: Sequence[Due], report: IngestReport, progress: Progress
+) -> None:
+    """Lance releases the GIL, so a thread writes one batch while the next is prepared."""
+    from funes_assets.ingest.corrections import drop_left_out, refile_if_due, remember_places
     from recall_service.store.memory import Memory
-    from recall_service.store.writer import make_offer, put_offer
+    from recall_service.store.writer import index_the_rest, put_offer
 
     memory = Memory(settings.memory_dir)
 
-    def prepare(batch: Batch) -> tuple[Batch, Offer]:
-        batch = batch.redacted(settings)
-        return batch, make_offer(memory, fit_to_stored(memory, batch.blocks, batch.hints), just_read=True)
-
-    def write(earlier: Future[None] | None, preparing: Future[tuple[Batch, Offer]]) -> None:
+    def write(earlier: Future[None] | None, prepared: Prepared) -> None:
         if earlier:
             earlier.result()  # A source may span batches, and is not marked as read if one of them was lost.
-        batch, offer = preparing.result()
+        batch, offer = prepared
         remember_places(settings, batch.hints)
         record_cuts(memory.folder, batch.hints.compacted_ms)
-        if offer.blocks:
-            report.add(put_offer(memory, offer, more_coming=batch.is_full))
+        report.count(batch)
+        if len(offer.rows):
+            report.add(put_offer(memory, offer, more_coming=report.sources_read < len(due)))
         report.add(drop_left_out(memory, batch.hints, settings.host))
         mark_read(settings, batch.finished)
-        report.count(batch)
 
-    threads = min(os.cpu_count() or 1, MAX_REDACTORS)
-    redactors, writer = ThreadPoolExecutor(threads), ThreadPoolExecutor(1)
+    done, total = 0, sum(item.source.size_bytes for item in due)
+    progress(done, total)
+    writer = ThreadPoolExecutor(1)
     writes: deque[Future[None]] = deque()
     try:
-        for batch in batches:
-            writes.append(writer.submit(write, writes[-1] if writes else None, redactors.submit(prepare, batch)))
-            if len(writes) > threads + 1:
+        for prepared in batches:
+            writes.append(writer.submit(write, writes[-1] if writes else None, prepared))
+            done += sum(record.size_bytes for record in prepared.batch.finished)
+            progress(done, total)
+            if len(writes) > WAITING_BATCHES:
                 writes.popleft().result()
         for pending in writes:
             pending.result()
-        refile_if_due(settings)
     finally:
         writer.shutdown(cancel_futures=True)
-        redactors.shutdown(cancel_futures=True)
-
-
-def _watched(batches: Iterable[Batch], due: Sequence[Due], progress: Progress) -> Iterator[Batch]:
-    done, total = 0, sum(item.source.size_bytes for item in due)
-    progress(done, total)
-    for batch in batches:
-        yield batch
-        done += sum(record.size_bytes for record in batch.finished)
-        progress(done, total)
+    if report.chunks_added:
+        index_the_rest(memory)
+    refile_if_due(settings)

@@ -32,6 +32,12 @@ _ORDINARY = (
 # These can be a credential, or encode one, without a word said about them. A plain hash or UUID cannot.
 _SELF_EVIDENT = r"[A-Za-z0-9+]{16}|[\w+-]{24}|[A-Z][a-z]{2,}[0-9]{2,6}[!@#$]+$"
 _PLAIN_DIGEST = r"^[+-]*(?:[a-zA-Z]+-)*[0-9a-fA-FT-]+$"
+# Each block brings a turn's id and a call's as texts of their own, which would be most of all the runs.
+_AGENTS_ID = (
+    r"^(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?:[@:][0-9.]{1,20})?"
+    r"|(?:call|toolu|msg)_[A-Za-z0-9]{20,30}(?:\|fc_[0-9a-f]{1,60})?)$"
+)
+_ID_MAX_BYTES = 100
 # Any other run needs one of these nearby: the start of a word that `context` takes for evidence, a flag or an account.
 _CUE = (
     r"(?i:pass(?:[^eia]|e\b)|pw|ps[kw]|secr|secure|token|key|cred|auth(?:[^o]|ori[sz])|bearer|cookie|mnemonic|jwt|otp"
@@ -54,12 +60,17 @@ class Run(NamedTuple):
 def candidates(pack: Pack) -> list[Run]:
     parts = [(pack.starts[part[0]] - 1, pack.stops[part[-1]] + 2) for part in packable(pack.stops, _CACHED_BYTES)]
     first, last = np.hstack([_restless_runs(pack.text[start:stop]) + start for start, stop in parts])
+    text_starts, text_stops = np.array(pack.starts), np.array(pack.stops)
+    is_id = text_stops - text_starts <= _ID_MAX_BYTES
+    is_id[is_id] = _matches(_slices(pack.text, text_starts[is_id], text_stops[is_id]), _AGENTS_ID)
+    in_text = ~is_id[np.searchsorted(text_stops, first)]
+    first, last = first[in_text], last[in_text]
     runs = _slices(pack.text, first, last)
     unusual = _matches(runs, _UNUSUAL) & ~_matches(runs, _ORDINARY)
     first, last = first[unusual], last[unusual]
     runs = _slices(pack.text, first, last)
-    numbers = np.searchsorted(pack.stops, first)
-    starts, stops = np.array(pack.starts)[numbers], np.array(pack.stops)[numbers]
+    numbers = np.searchsorted(text_stops, first)
+    starts, stops = text_starts[numbers], text_stops[numbers]
     kept = _matches(runs, _SELF_EVIDENT) & ~_matches(runs, _PLAIN_DIGEST)
     low, high = np.maximum(first - BEFORE_BYTES, starts), np.minimum(last + AFTER_BYTES, stops)
     kept[~kept] = _matches(_slices(pack.text, low[~kept], high[~kept]), _CUE)

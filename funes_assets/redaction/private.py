@@ -26,6 +26,8 @@ def private_sections(text: str, *, closed_only: bool = False) -> list[str]:
 
 
 def _sections(text: str, closed_only: bool) -> list[tuple[int, int]]:
+    if "<" not in text:
+        return []
     unclosed: list[re.Match[str]] = []
     sections: list[tuple[int, int]] = []
     for tag in _TAG.finditer(text):

@@ -1,6 +1,8 @@
 """Blocks on their way into the memory: what is found in any of them is remembered, and taken out of them all."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 
 import msgspec
 
@@ -29,8 +31,8 @@ def redact_blocks(
     redactor, folder = load_redactor(settings), settings.memory_dir
     if not has_text(folder) and read_reviewed(folder).version != redactor.version:
         write_reviewed(folder, Reviewed(stamp=rules_stamp(settings), version=redactor.version))
-    labels = {value for block in blocks for name in LABELS if (value := getattr(block, name))}
-    strings = sorted({*labels, *private, *(block.text for block in blocks)})
+    labels = set(filter(None, chain.from_iterable(map(attrgetter(*LABELS), blocks))))
+    strings = list(dict.fromkeys([*labels, *private, *(block.text for block in blocks)]))
     found = {strings[number]: redacted for number, redacted in redactor.find(strings).items()}
 
     values = {value: kind for section in private for value, kind in values_in_private(section).items()}

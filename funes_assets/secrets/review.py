@@ -11,6 +11,7 @@ from funes_assets.secrets.replies import Asks
 from funes_assets.secrets.stored import add_masks, drop_sources, mask_of
 from funes_assets.secrets.sweep import sweep
 from funes_assets.secrets.values import values_at
+from funes_assets.workers import Workers
 from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 from recall_service.store.known_secrets import remember
@@ -19,7 +20,9 @@ from recall_service.store.schema import StoredBlock
 from recall_service.store.secret_records import RULES, Reviewed, has_text, read_reviewed, rules_stamp, write_reviewed
 
 
-def rescan(settings: Settings, deadline: float | None = None, progress: Progress = unwatched) -> int:
+def rescan(
+    settings: Settings, deadline: float | None = None, progress: Progress = unwatched, workers: Workers | None = None
+) -> int:
     """Bring stored text up to the rules and the known secrets, and count the blocks that were rewritten.
 
     It costs little when neither has changed. `deadline` is on the `time.monotonic` clock, and the next call goes on.
@@ -27,7 +30,7 @@ def rescan(settings: Settings, deadline: float | None = None, progress: Progress
     if not has_text(settings.memory_dir):
         return 0
     _review(settings, deadline, progress)
-    return sweep(settings, deadline)
+    return sweep(settings, deadline, workers)
 
 
 def _review(settings: Settings, deadline: float | None, progress: Progress) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import lance
 import msgspec
@@ -10,6 +11,7 @@ import pyarrow as pa
 from funes_assets.redaction.redactor import load_redactor
 from funes_assets.secrets.incoming import spans_to_redact, without
 from funes_assets.secrets.stored import add_masks, mask_of, rewrite
+from funes_assets.workers import Workers
 from recall_service.settings import Settings
 from recall_service.store.known_secrets import KnownSecrets, known_secrets
 from recall_service.store.memory import BATCH_BLOCKS, Memory
@@ -19,7 +21,7 @@ READ_ROWS = 8192
 REWRITTEN_BLOCKS = BATCH_BLOCKS // 4
 
 
-def sweep(settings: Settings, deadline: float | None = None) -> int:
+def sweep(settings: Settings, deadline: float | None = None, workers: Workers | None = None) -> int:
     """Count the blocks that were rewritten. A data file is read once, and again only when another value is known.
 
     Until its turn comes, replies and the gate find the values in it by their hashes.
@@ -33,9 +35,9 @@ def sweep(settings: Settings, deadline: float | None = None) -> int:
     done = {name: before.files[name] for name in before.files if name in files}
     # New files go first, and then those that have waited longest, so that short sweeps get round to every one.
     due = [name for name in reversed(files) if name not in done] + [name for name in done if done[name] != version]
-    while due:
+    found = (workers.map if workers and workers.are_running else map)(partial(_suspects_in, memory), list(due))
+    for ids in found:
         name = due.pop(0)
-        ids = suspects(memory, known, name)
         for start in range(0, len(ids), REWRITTEN_BLOCKS):
             rewritten += _clear(settings, memory, known, ids[start : start + REWRITTEN_BLOCKS])
         done.pop(name, None)
@@ -55,6 +57,10 @@ def suspects(memory: Memory, known: KnownSecrets, file: str | None = None) -> li
         return sorted({block_id for fragment in fragments for block_id in _suspects(known, fragment)})
 
     return memory.reading(read) if known else []
+
+
+def _suspects_in(memory: Memory, file: str) -> list[str]:
+    return suspects(memory, known_secrets(memory.folder), file)
 
 
 def _suspects(known: KnownSecrets, rows: lance.LanceFragment) -> Iterator[str]:

@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -156,6 +157,11 @@ def _salvage(line: bytes, is_record: Callable[[Json], bool]) -> tuple[list[Json]
                 done = end
         start = text.find('{"', end)
     return records, loss or ("broken JSON" if done < len(text) else None)
+
+
+def leading_records(path: Path) -> Iterator[Json]:
+    """The opening records, one at a time, for a caller that stops at the first that serves."""
+    return islice(Lines(path, Reading(), lambda _: False), HEAD_RECORDS)
 
 
 def first_records(path: Path) -> list[Json]:

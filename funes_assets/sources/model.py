@@ -116,3 +116,5 @@ class Reader:
     """Given all that was found, which sources to read and in what order. The first to hold a turn owns it."""
     copies: Literal["text", "time"] | None = None
     """Set where its turns are copies that may lack our ids: what, beside the session, shows that one is stored."""
+    began_in: Callable[[Source], tuple[str | None, str | None]] = lambda _: (None, None)
+    """The folder that a source's session began in, and its git remote, where a glance at the source tells them."""

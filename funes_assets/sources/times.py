@@ -16,7 +16,7 @@ _UTC_NAME = re.compile(r"\s*(Z|UTC|GMT)$")
 
 def parse_time(value: object) -> datetime | None:
     """ISO 8601, RFC 2822, or seconds to nanoseconds since 1970. None for anything else."""
-    with suppress(ValueError, OverflowError, OSError):
+    try:  # Every record comes here, and `suppress` would double the cost.
         if isinstance(value, str):
             value = float(value) if _NUMBER.fullmatch(value) else _spelled(value)
         if isinstance(value, datetime):
@@ -26,12 +26,16 @@ def parse_time(value: object) -> datetime | None:
             while value >= _LARGEST_SECONDS:
                 value /= 1000
             return datetime.fromtimestamp(value, UTC)
+    except (ValueError, OverflowError, OSError):
+        pass
     return None
 
 
 def _spelled(text: str) -> datetime:
-    with suppress(ValueError):
+    try:
         return datetime.fromisoformat(text)
+    except ValueError:
+        pass
     with suppress(ValueError):
         return datetime.fromisoformat(_UTC_NAME.sub("", _YEAR_FIRST.sub(r"\1-\2-\3", text.strip().upper())))
     return parsedate_to_datetime(text)

@@ -25,6 +25,9 @@ class MaskedMemory(Memory):
         super().__init__(folder)
         self._own_folder = own_folder
 
+    def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
+        return type(self), (self.folder, self._own_folder)
+
     def _select(self, columns: Sequence[str], find: Finder) -> pa.Table:
         if "text" not in columns:
             return super()._select(columns, find)

@@ -49,6 +49,10 @@ class Memory:
         self._held: dict[str, HeldRows] | None = None
         self._holding = threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
+        """Another process opens its own tables."""
+        return type(self), (self.folder,)
+
     @property
     def state(self) -> MemoryState:
         return read_state(self.folder)

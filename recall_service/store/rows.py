@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from recall_service.store.terms import extra_terms_column
 
 WHOLE_COLUMNS = (*BLOCK_SCHEMA.names, "start", "digest", "checksum")
 _IDENTIFYING = ("block_id", *FILTER_COLUMNS)
+_identifying = attrgetter(*_IDENTIFYING)
 
 
 def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
@@ -24,21 +26,23 @@ def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
 def chunk_table(blocks: Sequence[StoredBlock], chunk_chars: int) -> pa.Table:
     if not blocks:
         return CHUNK_SCHEMA.empty_table()
-    rows = []
+    rows, wholes = [], []
     for number, block in enumerate(blocks):
-        digest = text_hash(block.text)
-        whole = (digest, checksum(block, digest), len(block.text))
-        identity = _identity(getattr(block, name) for name in _IDENTIFYING)
-        for start, end in spans(block.text, chunk_chars):
-            text = block.text[start:end]
-            hashed = text_hash(text)
-            chunk_id = _chunk_id(identity, start, hashed)
-            rows.append((number, text, *whole, chunk_id, start, hashed))
+        whole, identity = block.text, _identity(_identifying(block))
+        digest = text_hash(whole)
+        wholes.append((digest, checksum(block, digest), len(whole)))
+        for start, end in spans(whole, chunk_chars):
+            text = whole[start:end]
+            hashed = digest if text is whole else text_hash(text)
+            rows.append((number, text, _chunk_id(identity, start, hashed), start, hashed))
     owners, texts, *numbers = zip(*rows, strict=True)
-    shared = block_table([msgspec.structs.replace(block, text="") for block in blocks]).take(pa.array(owners))
+    shared = block_table([msgspec.structs.replace(block, text="") for block in blocks])
+    for name, values in zip(("digest", "checksum", "block_chars"), zip(*wholes, strict=True), strict=True):
+        shared = shared.append_column(name, pa.array(values, CHUNK_SCHEMA.field(name).type))
+    shared = shared.take(pa.array(owners, pa.int32()))
     text_column = pa.array(texts, pa.string())
     columns = dict(zip(shared.column_names, shared.columns, strict=True))
-    columns |= dict(zip(("digest", "checksum", "block_chars", "chunk_id", "start", "text_hash"), numbers, strict=True))
+    columns |= dict(zip(("chunk_id", "start", "text_hash"), numbers, strict=True))
     return pa.table(columns | {"text": text_column, "terms": extra_terms_column(text_column)}, schema=CHUNK_SCHEMA)
 
 

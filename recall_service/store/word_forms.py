@@ -71,7 +71,8 @@ def latin_languages(lowered: str) -> list[str]:
 
 def word_forms(lowered: str, latin_languages: Iterable[str]) -> Iterator[Form]:
     """A word in Latin letters gets a form in each of these languages."""
-    for name in _SYMBOL_NAME.findall(lowered):
+    marked = (word for word in lowered.split() if "#" in word or "++" in word or ".net" in word)
+    for name in _SYMBOL_NAME.findall(" ".join(marked)):
         yield Form(name, name, _term(name))
     for language in latin_languages:
         yield from _stemmed(_LATIN_WORD.findall(lowered), language)

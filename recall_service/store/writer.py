@@ -16,17 +16,20 @@ from recall_service.store.aliases import read_aliases
 from recall_service.store.filters import one_of
 from recall_service.store.indexes import build_indexes, index_new_rows
 from recall_service.store.memory import BATCH_BLOCKS, Memory
-from recall_service.store.rows import chunk_table
-from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, TITLE, StoredBlock, checksum, text_hash
+from recall_service.store.rows import WHOLE_COLUMNS, chunk_table, whole_blocks
+from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, TITLE, StoredBlock, text_hash
 from recall_service.store.settling import CLAIM, correct, settle, settle_reads, shares_unnamed, withdraws_text
 from recall_service.store.shared_blocks import record_shared
 from recall_service.store.state import STATE_FILE, Activation, ModelIdentity, write_state
-from recall_service.store.tombstones import admitted, read_tombstones
+from recall_service.store.tombstones import admitted, among, read_tombstones
 from recall_service.times import now_ms
 
 ERASE_MARKER = "erase-pending"
 RETITLED_MARKER = "old-titles-pending"
 BACKFILL_SLACK_ROWS = 32_000
+FEW_BLOCKS, ROWS_A_LOOKUP = 200, 100
+"""Looking up one id costs as much as scanning the ids of this many rows."""
+_COMPARED = ("checksum", "source_digest", "scrubbed", "edition", "origin")
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,17 @@ class Written:
 class Offer:
     """Blocks made ready outside the lock: one copy of each, already cut into rows."""
 
-    blocks: dict[str, StoredBlock]
     chunk_chars: int
     rows: pa.Table
     just_read: bool
     """They come from transcripts, and so may correct what is stored."""
     repeats: dict[str, list[StoredBlock]]
     """By id, each session's copy of a block that several hold."""
+
+    def blocks(self, ids: pa.Array | None = None) -> dict[str, StoredBlock]:
+        """Most are only appended, so they travel as rows alone and are put together when needed."""
+        rows = self.rows if ids is None else self.rows.filter(pc.is_in(self.rows["block_id"], ids))
+        return whole_blocks(rows.select(WHOLE_COLUMNS), verified=False)
 
 
 def put_blocks(memory: Memory, blocks: Iterable[StoredBlock]) -> Written:
@@ -70,31 +77,49 @@ def make_offer(memory: Memory, blocks: Iterable[StoredBlock], *, just_read: bool
             block = settle_reads(rival, block) if just_read else settle(rival, block)
         offered[block.block_id] = block
     chunk_chars = memory.state.chunk_chars
-    return Offer(offered, chunk_chars, chunk_table(list(offered.values()), chunk_chars), just_read, repeats)
+    return Offer(chunk_chars, chunk_table(list(offered.values()), chunk_chars), just_read, repeats)
 
 
 def put_offer(memory: Memory, offer: Offer, *, more_coming: bool = False) -> Written:
     """With `more_coming`, several batches may share an index segment. Until then their rows are scanned."""
+    offered = allowed = _heads(offer.rows.select(["block_id", "agent", "start", *_COMPARED]))
     with memory.lock():
-        allowed = admitted(read_tombstones(memory.folder), offer.blocks.values())
-        stored = _stored_heads(memory, [block.block_id for block in allowed])
-        new = [block for block in allowed if block.block_id not in stored]
-        contested = [block.block_id for block in allowed if _differs(stored.get(block.block_id), block)]
-        changed = _settled(memory, offer, contested)
+        if tombstones := read_tombstones(memory.folder):
+            allowed = _having(offered, [block.block_id for block in admitted(tombstones, offer.blocks().values())])
+        stored = stored_heads(memory, _COMPARED, allowed["block_id"].to_pylist())
+        again = _having(allowed, stored).to_pylist()
+        changed = _settled(
+            memory, offer, [head["block_id"] for head in again if _differs(stored[head["block_id"]], head)]
+        )
+        new = allowed.filter(pc.invert(among(allowed["block_id"], stored)))
         if (chunk_chars := memory.state.chunk_chars) != offer.chunk_chars:
-            rows = chunk_table(new, chunk_chars)
+            rows = chunk_table(list(offer.blocks(new["block_id"]).values()), chunk_chars)
         else:
-            ids = pa.array([block.block_id for block in new], pa.string())
-            rows = offer.rows.filter(pc.is_in(offer.rows["block_id"], ids))
+            rows = offer.rows if len(new) == len(offered) else _having(offer.rows, new["block_id"].to_pylist())
         rows = pa.concat_tables([rows, chunk_table(changed, chunk_chars)])
         _commit(memory, rows, replacing=[block.block_id for block in changed], more_coming=more_coming)
     by_agent: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name, agents in (("added", [block.agent for block in new]), ("replaced", [block.agent for block in changed])):
-        for agent, count in Counter(agents).items():
-            by_agent[agent][name] = count
-    for found in rows["agent"].value_counts().to_pylist():
-        by_agent[found["values"]]["chunks"] = found["counts"]
-    return Written(len(new), len(changed), len(offer.blocks) - len(allowed), len(rows), dict(by_agent))
+    for block in changed:
+        by_agent[block.agent]["replaced"] += 1
+    for name, agents in (("added", new["agent"]), ("chunks", rows["agent"])):
+        for found in agents.value_counts().to_pylist():
+            by_agent[found["values"]][name] = found["counts"]
+    return Written(len(new), len(changed), len(offered) - len(allowed), len(rows), dict(by_agent))
+
+
+def index_the_rest(memory: Memory) -> None:
+    """For after the last offer, should it have been put with `more_coming` or have added nothing."""
+    with memory.lock():
+        index_new_rows(ensure_table(memory, CHUNKS, CHUNK_SCHEMA))
+
+
+def stored_heads(memory: Memory, columns: Sequence[str], ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """By id, these columns of the blocks that are stored."""
+    if len(ids) > FEW_BLOCKS and memory.count() < len(ids) * ROWS_A_LOOKUP:
+        held = memory.select(["block_id"])["block_id"]
+        ids = held.filter(among(held, ids)).unique().to_pylist()
+    found = (memory.heads(["block_id", *columns], one_of("block_id", batch)).to_pylist() for batch in _batches(ids))
+    return {head["block_id"]: head for heads in found for head in heads}
 
 
 def delete_blocks(memory: Memory, where: str) -> int:
@@ -156,9 +181,10 @@ def ensure_table(memory: Memory, name: str, schema: pa.Schema) -> lance.LanceDat
 
 def _settled(memory: Memory, offer: Offer, contested: Sequence[str]) -> list[StoredBlock]:
     """Of these stored blocks, those that the offer changes, as they will be."""
-    changed, owners, copies = [], dict(offer.blocks), [copy for some in offer.repeats.values() for copy in some]
+    changed, copies = [], [copy for some in offer.repeats.values() for copy in some]
+    owners = offer.blocks(pa.array([*contested, *offer.repeats], pa.string()))
     for kept in (block for ids in _batches(contested) for block in memory.blocks_by_id(ids)):
-        offered = offer.blocks[kept.block_id]
+        offered = owners[kept.block_id]
         if offer.just_read:  # The copy that was offered may be a fork's, which cannot correct it.
             settled = reduce(correct, [*offer.repeats.get(kept.block_id, ()), offered], kept)
             copies += [kept, offered]
@@ -176,22 +202,19 @@ def _settled(memory: Memory, offer: Offer, contested: Sequence[str]) -> list[Sto
     return changed
 
 
-def _differs(head: dict[str, Any] | None, offered: StoredBlock) -> bool:
+def _differs(kept: dict[str, Any], offered: dict[str, Any]) -> bool:
     """Most blocks that come again are as they were, and their stored text need not be read to tell."""
-    if head is None:
-        return False
-    same = (checksum(offered), offered.source_digest or head["source_digest"]) == (
-        head["checksum"],
-        head["source_digest"],
-    )
-    outranks = offered.scrubbed > head["scrubbed"] or offered.edition > head["edition"]
-    return not same or outranks or CLAIM[offered.origin] > CLAIM[head["origin"]]
+    is_edited = offered["checksum"] != kept["checksum"] or offered["source_digest"] not in (None, kept["source_digest"])
+    outranks = offered["scrubbed"] > kept["scrubbed"] or offered["edition"] > kept["edition"]
+    return is_edited or outranks or CLAIM[offered["origin"]] > CLAIM[kept["origin"]]
 
 
-def _stored_heads(memory: Memory, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
-    columns = ["block_id", "checksum", "source_digest", "scrubbed", "edition", "origin"]
-    found = (memory.heads(columns, one_of("block_id", batch)).to_pylist() for batch in _batches(ids))
-    return {head["block_id"]: head for heads in found for head in heads}
+def _heads(rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.equal(rows["start"], 0))
+
+
+def _having(rows: pa.Table, block_ids: Iterable[str]) -> pa.Table:
+    return rows.filter(among(rows["block_id"], block_ids))
 
 
 def _commit(memory: Memory, rows: pa.Table, replacing: Sequence[str], *, more_coming: bool = False) -> None:

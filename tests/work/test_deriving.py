@@ -166,7 +166,7 @@ def test_only_what_changed_is_derived_and_the_latest_comes_first(memory, monkeyp
     assert update_derived(memory).sessions_derived == 1
 
     drop_derived(memory.derived_folder)
-    monkeypatch.setattr(update, "STEP_SESSIONS", 1)
+    monkeypatch.setattr(update, "GROUP_SESSIONS", 1)
     with derived_tables(memory, deadline=time.monotonic()) as tables:
         assert [row[0] for row in tables.execute("SELECT session_id FROM sessions")] == ["s13"]
 
@@ -183,7 +183,7 @@ def test_a_huge_session_is_read_in_parts_and_gives_the_same_rows(memory, monkeyp
 def test_an_erasure_in_the_middle_of_a_step_leaves_nothing_of_its_text(memory, monkeypatch):
     store(memory, *mending("zeppelin"))
     store(memory, *mending("cart"), session_id="s2")
-    add_session = update.add_session
+    add_rows = update.add_rows
     erasing = threading.Thread(target=finish_erasing, args=[memory])
 
     def add_after_it_was_forgotten(*arguments):
@@ -191,9 +191,9 @@ def test_an_erasure_in_the_middle_of_a_step_leaves_nothing_of_its_text(memory, m
             delete_blocks(memory, "session_id = 's1'")
             erasing.start()
             erasing.join(0.5)
-        add_session(*arguments)
+        add_rows(*arguments)
 
-    monkeypatch.setattr(update, "add_session", add_after_it_was_forgotten)
+    monkeypatch.setattr(update, "add_rows", add_after_it_was_forgotten)
     update_derived(memory)
     erasing.join()
 

@@ -69,20 +69,27 @@ def _explanation(steps: Sequence[Step], failure: Failure, main: int | None) -> l
     said = [at for at in range(failure.since + 1, stop) if steps[at].kind == "reply"]
     announcing = max((at for at in said if main is not None and at < main), default=None)
     is_reported = steps[failure.at].kind == "request"
-    best, found = 0.0, []
+    chunks = []
     for at in [failure.at] * is_reported + said:
         block = steps[at].block
         for (start, chunk_id), (end, _) in zip(block.chunks, [*block.chunks[1:], (len(block.text), 0)], strict=True):
             text = block.text[start:end].lower()
-            causes, shared = len(set(_CAUSE.findall(text))), len(wanted & details(text))
-            if at == failure.at:  # A plan that the person pasted may bring its own diagnosis.
-                is_telling = main is not None and bool(_DIAGNOSIS.search(text))
-            elif main is None:
-                is_telling = not _GIVING_UP.search(text) and (is_reported or (causes > 0 and shared >= ADVICE_WORDS))
-            else:
-                is_telling = shared >= 2 if at >= failure.end else bool(causes or shared or len(text) >= SENTENCE_CHARS)
-            score = min(causes, 3) + min(shared, 3) + 2.5 * (at == announcing) + min(len(text), 200) / 200
-            score -= 2 * bool(_STILL_LOOKING.search(text)) + 2.5 * (at >= failure.end) + (start > 0)
-            if is_telling and score > best:
-                best, found = score, [Passage("explanation", chunk_id)]
+            placed = 2.5 * (at == announcing) - 2.5 * (at >= failure.end) - (start > 0) + min(len(text), 200) / 200
+            chunks.append((placed, at, chunk_id, text))
+    best, found = 0.0, []
+    # Reading a chunk is what costs, so those that are best placed go first and rule out the rest.
+    for placed, at, chunk_id, text in sorted(chunks, key=lambda chunk: -chunk[0]):
+        shared = len(wanted & details(text)) if any(map(text.__contains__, wanted)) else 0
+        if placed + min(shared, 3) + 3 <= best or (main is None and not is_reported and shared < ADVICE_WORDS):
+            continue
+        causes = len(set(_CAUSE.findall(text)))
+        if at == failure.at:  # A plan that the person pasted may bring its own diagnosis.
+            is_telling = main is not None and bool(_DIAGNOSIS.search(text))
+        elif main is None:
+            is_telling = not _GIVING_UP.search(text) and (is_reported or causes > 0)
+        else:
+            is_telling = shared >= 2 if at >= failure.end else bool(causes or shared or len(text) >= SENTENCE_CHARS)
+        score = placed + min(causes, 3) + min(shared, 3) - 2 * bool(_STILL_LOOKING.search(text))
+        if is_telling and score > best:
+            best, found = score, [Passage("explanation", chunk_id)]
     return found

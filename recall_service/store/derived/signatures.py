@@ -18,6 +18,9 @@ _SURE = re.compile(
     r"|npm (?:ERR!|error)|E {3}|\(fail\)|not ok |\S+:\d+:\d+: (?!warning|note)|\S+: (?:fatal )?error\b"
     r"|(?:\w+:(?: line)? ?\d*:? )?.*command not found)"
 )
+# A line that is sure holds one of these, and looking for them is many times quicker than either pattern.
+_SURE_MARKS = ("FAIL", "rror", "Exception", "ERR", "fatal", "panic", "E   ", "(fail)", "not ok ", "command not found")
+_POSITION = re.compile(r":\d+:\d+: ")
 _HARMLESS = re.compile(
     r"(?i)\b(?:0|no|zero) (?:errors?|fail\w*)|\bfail\w*:? 0\b|\bPASS(?:ED)?\b(?!.*fail)|^\W*(?:✓|✔|ok\b|=== RUN|warning"
     r"|at |exit code)|^(?:process|command) exited"
@@ -36,6 +39,8 @@ _VARYING = re.compile(r"\d.*|(?=.*\d)[0-9a-f]{6,}|(?=.*\d\D+\d).{8,}|\w{4,}?(?<!
 def error_lines(output: str, *, sure: bool = False, failed: bool = False) -> list[str]:
     """With `sure`, only lines that nothing but a failure prints: a pipe to `tail` hides the exit status."""
     output = _COLOURS.sub("", output) if "\x1b" in output else output
+    if sure and not any(map(output.__contains__, _SURE_MARKS)) and not _POSITION.search(output):
+        return []
     if not failed and not _TROUBLE.search(output.lower()):
         return []
     lines = [line for line in (line.strip()[:LINE_CHARS] for line in output.splitlines()) if line]

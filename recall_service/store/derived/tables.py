@@ -4,7 +4,7 @@ import re
 import sqlite3
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,7 +21,7 @@ from recall_service.store.schema import TITLE
 from recall_service.store.sessions import TITLE_CHARS, is_subagent, telling_line
 from recall_service.text import one_line
 
-VERSION = 2
+VERSION = 3
 """Raised when the same blocks would give other rows. The tables are then derived afresh."""
 EXCERPT_CHARS = 300
 ASSENT_CHARS = 60
@@ -61,6 +61,9 @@ CREATE VIRTUAL TABLE error_words USING fts5(
     words, content=errors, content_rowid=id, tokenize="unicode61 remove_diacritics 0 tokenchars '_'"
 );
 CREATE VIRTUAL TABLE error_vocabulary USING fts5vocab(error_words, row);
+CREATE TRIGGER failure_met AFTER INSERT ON failures BEGIN
+    INSERT OR IGNORE INTO errors (words) VALUES (new.words);
+END;
 CREATE TRIGGER error_met AFTER INSERT ON errors BEGIN
     INSERT INTO error_words (rowid, words) VALUES (new.id, new.words);
 END;
@@ -87,7 +90,8 @@ def remove_session(database: sqlite3.Connection, session_id: str) -> None:
         database.execute(f"DELETE FROM {name} WHERE session_id = ?", (session_id,))
 
 
-def add_session(database: sqlite3.Connection, digest: int, parts: Iterable[Part]) -> None:
+def session_rows(digest: int, parts: Iterable[Part]) -> Iterator[Rows]:
+    """One session's rows, a part at a time."""
     facts, title, last = dict.fromkeys(FACTS), "", None
     outline: list[Step] = []
     for part in parts:
@@ -95,21 +99,20 @@ def add_session(database: sqlite3.Connection, digest: int, parts: Iterable[Part]
         title = title or next((block.text for block in part.blocks if block.block_type == TITLE), "")
         if turns := [block for block in part.blocks if block.block_type != TITLE]:
             steps, last = read_steps(turns), turns[-1]
-            _insert(database, last.session_id, _work(steps))
-            _add_failures(database, last.session_id, steps)
+            yield _work(steps) | {"failures": [*_failures(steps)]}
             outline += map(_without_bulk, steps)
     if last:
         todos = [(todo.seq, todo.text[:EXCERPT_CHARS], todo.status, todo.is_open) for todo in find_todos(outline)]
         session = (digest, *_session(facts, title, outline, last))
         standing = (msgspec.json.encode(find_standing(outline)),)
-        _insert(database, last.session_id, {"sessions": [session], "standings": [standing], "todos": [*todos]})
+        yield {"sessions": [session], "standings": [standing], "todos": [*todos]}
 
 
-def _insert(database: sqlite3.Connection, session_id: str, rows: Rows) -> None:
+def add_rows(database: sqlite3.Connection, session_id: str, rows: Rows) -> None:
     for name, listed in rows.items():
         if listed:
-            marks = ", ?" * len(listed[0])
-            database.executemany(f"INSERT INTO {name} VALUES (?{marks})", ((session_id, *row) for row in listed))
+            marks = ("NULL, ?" if name == "failures" else "?") + ", ?" * len(listed[0])
+            database.executemany(f"INSERT INTO {name} VALUES ({marks})", ((session_id, *row) for row in listed))
 
 
 def _without_bulk(step: Step) -> Step:
@@ -119,14 +122,12 @@ def _without_bulk(step: Step) -> Step:
     return Step("call", block, output=step.output[:EXCERPT_CHARS], failed=step.failed, declined=step.declined)
 
 
-def _add_failures(database: sqlite3.Connection, session_id: str, steps: Sequence[Step]) -> None:
+def _failures(steps: Sequence[Step]) -> Iterator[tuple[object, ...]]:
     for failure in find_failures(steps):
         block = steps[failure.at].result or steps[failure.at].block
         words = "\n".join(" ".join(signature(line)) for line in failure.lines)
         passages = msgspec.json.encode(remedy_passages(steps, failure))
-        row = (session_id, block.seq, block.ts_ms, block.project, failure.outcome, "\n".join(failure.lines))
-        database.execute("INSERT INTO failures VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, words, passages))
-        database.execute("INSERT OR IGNORE INTO errors (words) VALUES (?)", (words,))
+        yield block.seq, block.ts_ms, block.project, failure.outcome, "\n".join(failure.lines), words, passages
 
 
 def _session(facts: Mapping[str, Any], title: str, steps: Sequence[Step], last: Block) -> tuple[object, ...]:

@@ -3,9 +3,11 @@
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from recall_service.errors import MemoryUnusable, unusable_database
@@ -13,14 +15,22 @@ from recall_service.progress import Report
 from recall_service.store.derived import reading
 from recall_service.store.derived.changes import is_current, note_changes
 from recall_service.store.derived.folder import derive_lock, drop_derived
-from recall_service.store.derived.tables import SCHEMA, VERSION, add_session, remove_session
+from recall_service.store.derived.tables import SCHEMA, VERSION, Rows, add_rows, remove_session, session_rows
 from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory
 
 FILE = f"work-{VERSION}.db"
-STEP_ROWS = 12_000
-STEP_SESSIONS = 500
+GROUP_ROWS = 6000
+GROUP_SESSIONS = 250
+SPREAD_GROUPS = 32
+CACHE_KIB = 65_536
 BUSY_TIMEOUT_S = 60
+
+Group = dict[str, int]
+"""Sessions that are read together, each with its digest."""
+Derived = list[tuple[str, Rows]]
+Spread = Callable[[Callable[[Group], Derived], Sequence[Group]], Iterable[Derived]]
+"""Like `map`, over several processes."""
 
 
 @dataclass
@@ -36,12 +46,12 @@ class DeriveReport(Report):
     failures: int = 0
 
 
-def update_derived(memory: Memory, *, deadline: float | None = None) -> DeriveReport:
+def update_derived(memory: Memory, *, deadline: float | None = None, spread: Spread | None = None) -> DeriveReport:
     """Derive the sessions that changed, the latest first. `deadline` is on the `time.monotonic` clock."""
     if memory.chunks() is None:
         return DeriveReport()
     try:
-        database, derived = _updated_file(memory, deadline)
+        database, derived = _updated_file(memory, deadline, spread)
     except sqlite3.Error as error:
         raise unusable_database(memory.derived_folder, error) from None
     with closing(database):
@@ -87,7 +97,9 @@ def purge_derived(memory: Memory) -> None:
         shutil.rmtree(memory.derived_folder, ignore_errors=True)
 
 
-def _updated_file(memory: Memory, deadline: float | None) -> tuple[sqlite3.Connection, int]:
+def _updated_file(
+    memory: Memory, deadline: float | None, spread: Spread | None = None
+) -> tuple[sqlite3.Connection, int]:
     path, derived = memory.derived_folder / FILE, 0
     while True:
         if database := _opened(path):
@@ -96,17 +108,17 @@ def _updated_file(memory: Memory, deadline: float | None) -> tuple[sqlite3.Conne
                 return database, derived
             database.close()
         with derive_lock(memory.derived_folder):
-            derived += _step_file(path, memory)
+            derived += _step_file(path, memory, spread)
 
 
-def _step_file(path: Path, memory: Memory) -> int:
+def _step_file(path: Path, memory: Memory, spread: Spread | None) -> int:
     if (database := _opened(path)) is None:
         shutil.rmtree(path.parent, ignore_errors=True)  # With any file of another version.
         path.parent.mkdir(mode=0o700, exist_ok=True)
         database = _new(path)
     with closing(database):
         try:
-            return _step(database, memory) or 0
+            return _step(database, memory, spread) or 0
         except sqlite3.DatabaseError as error:
             if not _is_damage(error):
                 raise
@@ -144,24 +156,47 @@ def _connect(address: str) -> sqlite3.Connection:
     return database
 
 
-def _step(database: sqlite3.Connection, memory: Memory) -> int | None:
+def _step(database: sqlite3.Connection, memory: Memory, spread: Spread | None = None) -> int | None:
     """One transaction. Gives how many sessions it derived, or None if nothing was left to do."""
 
     def step() -> int | None:
+        database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         with database:
             note_changes(database, memory.chunks())
-            digests, huge, rows = {}, set(), 0
-            for session in database.execute("SELECT * FROM stale ORDER BY last_ms DESC LIMIT ?", (STEP_SESSIONS,)):
-                if rows < STEP_ROWS:
-                    digests[session["session_id"]], rows = session["digest"], rows + session["rows"]
-                    huge |= {session["session_id"]} if session["rows"] > reading.PART_ROWS else set()
-            for session_id in digests:
+            groups, huge = _next_sessions(database, SPREAD_GROUPS if spread else 1)
+            chosen = [*huge, *chain(*groups)]
+            for session_id in chosen:
                 remove_session(database, session_id)
                 database.execute("DELETE FROM stale WHERE session_id = ?", (session_id,))
-            for part in reading.read_sessions(memory, one_of("session_id", digests.keys() - huge)):
-                add_session(database, digests[part.blocks[0].session_id], [part])
-            for session_id in huge:
-                add_session(database, digests[session_id], reading.read_in_parts(memory, session_id))
-        return len(digests) or None
+            for derived in (spread or map)(partial(_derive, memory), groups):
+                for session_id, rows in derived:
+                    add_rows(database, session_id, rows)
+            for session_id, digest in huge.items():
+                for rows in session_rows(digest, reading.read_in_parts(memory, session_id)):
+                    add_rows(database, session_id, rows)
+        return len(chosen) or None
 
     return memory.reading(step)
+
+
+def _next_sessions(database: sqlite3.Connection, max_groups: int) -> tuple[list[Group], Group]:
+    """The latest stale sessions in groups, and apart from those the ones that are too large to read whole."""
+    groups: list[Group] = []
+    huge: Group = {}
+    room = 0
+    for session in database.execute(
+        "SELECT * FROM stale ORDER BY last_ms DESC LIMIT ?", (max_groups * GROUP_SESSIONS,)
+    ):
+        if room <= 0 or len(groups[-1]) == GROUP_SESSIONS:
+            if len(groups) == max_groups:
+                break
+            groups.append({})
+            room = GROUP_ROWS
+        (huge if session["rows"] > reading.PART_ROWS else groups[-1])[session["session_id"]] = session["digest"]
+        room -= session["rows"]
+    return [*filter(None, groups)], huge
+
+
+def _derive(memory: Memory, group: Group) -> Derived:
+    parts = {part.blocks[0].session_id: part for part in reading.read_sessions(memory, one_of("session_id", group))}
+    return [(name, rows) for name, part in parts.items() for rows in session_rows(group[name], [part])]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from funes_assets.sources.fields import dig
+from funes_assets.sources.fields import as_text, dig
 from funes_assets.sources.files import application_folders, existing, file_sources, smallest_first
-from funes_assets.sources.jsonl import first_records
+from funes_assets.sources.jsonl import first_records, leading_records
 from funes_assets.sources.model import Reader, Reading, Source, Turn
 from funes_assets.sources.readers.claude.side_files import is_record
 from funes_assets.sources.readers.claude.transcript import Transcript
@@ -47,8 +47,12 @@ def recognises(path: Path) -> bool:
     )
 
 
+def began_in(source: Source) -> tuple[str | None, None]:
+    return next(filter(None, (as_text(record.get("cwd")) for record in leading_records(source.path))), None), None
+
+
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
     return Transcript(source.path, reading).turns()
 
 
-READER = Reader("claude", 2, places, discover, read, recognises, smallest_first)
+READER = Reader("claude", 2, places, discover, read, recognises, smallest_first, began_in=began_in)

@@ -6,7 +6,7 @@ from pathlib import Path
 from funes_assets.sources import blocks as make
 from funes_assets.sources.fields import Json, as_object, as_text, dig, digest
 from funes_assets.sources.files import existing
-from funes_assets.sources.jsonl import Lines, first_records
+from funes_assets.sources.jsonl import Lines, first_records, leading_records
 from funes_assets.sources.model import Reader, Reading, Source, Turn
 from funes_assets.sources.readers.codex import home
 from funes_assets.sources.readers.codex.copies import Copies
@@ -39,6 +39,15 @@ def recognises(path: Path) -> bool:
         or (_is_early_header(record) and "instructions" in record)
         for record in first_records(path)
     )
+
+
+def began_in(source: Source) -> tuple[str | None, str | None]:
+    header = next(leading_records(source.path), {})
+    return _place(as_object(header.get("payload", header)))
+
+
+def _place(meta: Json) -> tuple[str, str]:
+    return as_text(meta.get("cwd")), as_text(dig(meta, "git", "repository_url"))
 
 
 def read(source: Source, reading: Reading) -> Iterator[Turn]:
@@ -94,7 +103,7 @@ class _Rollout:
         # Some builds put a page's own id in its header. Its file name has the thread's.
         if not self.is_page:
             session.session_id = as_text(meta.get("id")) or session.session_id
-        session.cwd, session.git_remote = as_text(meta.get("cwd")), as_text(dig(meta, "git", "repository_url"))
+        session.cwd, session.git_remote = _place(meta)
         session.started = parse_time(meta.get("timestamp")) or parse_time(record.get("timestamp"))
         session.branch, session.parent_session_id = as_text(dig(meta, "git", "branch")), home.parent_of(meta)
         kind = dig(meta, "source", "subagent") or dig(meta, "source", "internal")
@@ -162,4 +171,4 @@ def _failed(event: Json) -> bool | None:
     return event.get("success") is False if event.get("type") == "patch_apply_end" else None
 
 
-READER = Reader("codex", 2, places, home.discover, read, recognises)
+READER = Reader("codex", 2, places, home.discover, read, recognises, began_in=began_in)
