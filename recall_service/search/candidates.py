@@ -24,7 +24,6 @@ POOL_OF_PROSE = 25
 POOL_BY_MEANING = 70
 LEADING_MATCHES = 8
 LEADING_WINDOWS = 4
-PARTITIONS_PROBED = 12
 MAX_LISTED_CHUNKS = 5000
 _LISTED = ("chunk_id", "text_hash", "ts_ms")
 _PLACING = ("session_id", "seq", "block_id", "block_chars", "project", "agent")
@@ -55,9 +54,7 @@ NO_VECTORS = Nearest(
 
 
 def nearest_windows(vectors: Rows, query: Scores, where: str | None) -> Nearest:
-    nearest = {"column": "vector", "q": query, "k": WINDOW_ROWS, "metric": "cosine"}
-    nearest |= {"minimum_nprobes": PARTITIONS_PROBED}
-    windows = vectors.search(_LISTED, "_distance", where, nearest=nearest)
+    windows = vectors.nearest(_LISTED, query, WINDOW_ROWS, where)
     return Nearest(windows, vectors.table.count_rows() if len(windows) == WINDOW_ROWS else len(windows))
 
 

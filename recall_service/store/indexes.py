@@ -1,6 +1,8 @@
 """The text, lookup and vector indexes. Callers hold the lock."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import lance
 
@@ -40,13 +42,17 @@ def build_indexes(name: str, table: lance.LanceDataset) -> None:
         table.drop_index(VECTOR_INDEX)
 
 
+def unindexed_fragments(table: lance.LanceDataset, indexes: Iterable[Any]) -> list[lance.LanceFragment]:
+    """Those that none of these covers. They are of `describe_indices`."""
+    covered = {fragment_id for index in indexes for segment in index.segments for fragment_id in segment.fragment_ids}
+    return [fragment for fragment in table.get_fragments() if fragment.fragment_id not in covered]
+
+
 def index_new_rows(table: lance.LanceDataset, *, slack_rows: int = SLACK_ROWS, text_slack_rows: int = 0) -> None:
     """Give rows that have no index yet a small segment of their own, leaving the large ones untouched."""
-    rows = {fragment.fragment_id: fragment.physical_rows for fragment in table.get_fragments()}
     behind = []
     for index in table.describe_indices():
-        covered = {fragment_id for segment in index.segments for fragment_id in segment.fragment_ids}
-        unindexed = sum(count for fragment_id, count in rows.items() if fragment_id not in covered)
+        unindexed = sum(fragment.physical_rows for fragment in unindexed_fragments(table, [index]))
         if unindexed > max(text_slack_rows, 0 if index.field_names == ["text"] else slack_rows):
             behind.append(index.name)
     if behind:

@@ -1,14 +1,17 @@
-"""A server's held rows give what the files give, whatever is written meanwhile."""
+"""Finding rows. A server's held rows give what the files give, whatever is written meanwhile."""
 
 import random
 
 import lance
+import numpy as np
+import pyarrow as pa
 import pytest
 from lance.query import MatchQuery
 
 from recall_service.store import held_rows
 from recall_service.store.compaction import compact
 from recall_service.store.filters import one_of
+from recall_service.store.indexes import build_indexes
 from recall_service.store.lookups import Rows
 from recall_service.store.memory import Memory
 from recall_service.store.writer import delete_blocks, put_blocks
@@ -68,3 +71,24 @@ def test_a_new_turn_is_all_that_a_server_reads_again(memory, monkeypatch):
 
     assert len(memory.having("session_id", ["old", "new"], ["seq"])) == 4
     assert read == [1]
+
+
+@pytest.mark.parametrize("indexed", [0, 2000, 2100])
+@pytest.mark.parametrize("kind", [Rows, lambda table: held_rows.HeldRows(table, None)])
+def test_a_distance_is_one_less_the_cosine_with_or_without_an_index(tmp_path, indexed, kind):
+    vectors = np.random.default_rng(1).normal(size=(2100, 16))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    labels = {name: np.arange(2100) for name in ("chunk_id", "text_hash", "ts_ms")}
+    rows = pa.table(labels | {"vector": pa.FixedSizeListArray.from_arrays(vectors.astype(np.float16).ravel(), 16)})
+    table = lance.write_dataset(rows[:indexed], tmp_path / "vectors")
+    build_indexes("vectors", table)
+    table.insert(rows[indexed:])
+    query = (vectors[2] + vectors[2050]) / np.linalg.norm(vectors[2] + vectors[2050])
+
+    found = kind(table).nearest(["chunk_id"], query, 20, "ts_ms % 2 = 0")
+
+    ids = found["chunk_id"].to_numpy()
+    assert {2, 2050} < set(ids)
+    assert len(set(ids)) == 20
+    assert not any(ids % 2)
+    assert found["_distance"].to_pylist() == pytest.approx(sorted(1 - vectors[ids] @ query), abs=0.02)
