@@ -6,7 +6,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-RIVALS = ("deja-vu", "upstream's recipe", "sentence-transformers")
+RIVALS = ("deja-vu", "Hugging Face's funes", "sentence-transformers")
 UNITS, RATE = ("s", "ms", "windows/s"), "/s"
 EVEN_PX, DECADE_PX, ROW_PX, TOP_PX = 510, 120, 44, 48
 

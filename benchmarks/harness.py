@@ -31,11 +31,21 @@ PASSED_ON = (
     "NO_PROXY",
     "no_proxy",
 )
+LARGE_CHUNKS = int(os.environ.get("BENCH_CHUNKS", 1_000_000))
 _MEASURE = """
-import resource, subprocess, sys, time
+import contextlib, resource, subprocess, sys, threading, time, psutil
+
+def watch():
+    while not time.sleep(0.25):
+        with contextlib.suppress(psutil.Error):
+            sizes.append(sum(child.memory_info().rss for child in psutil.Process().children(recursive=True)))
+
+sizes = []
+threading.Thread(target=watch, daemon=True).start()
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - started, max([largest, *sizes]) / 1e6)
 """
 
 
@@ -76,9 +86,9 @@ class Machine:
         return done.stdout.decode()
 
     def seconds_and_peak_mb(self, *command: object) -> tuple[float, float]:
-        """Through a small process of its own: a child's peak starts from the size of the process that forks it."""
-        elapsed_s, peak = map(float, self.call(sys.executable, "-c", _MEASURE, *command).split())
-        return elapsed_s, peak / (1e6 if sys.platform == "darwin" else 1e3)
+        """Of the command with its workers, measured from a small process: a child starts at its parent's size."""
+        elapsed_s, peak_mb = map(float, self.call(sys.executable, "-c", _MEASURE, *command).split())
+        return elapsed_s, peak_mb
 
     def funes(self, *args: object, stdin: str = "") -> str:
         return self.call(FUNES, *args, stdin=stdin)
@@ -98,7 +108,7 @@ class Bench:
     def programs(self) -> Path:
         folder = self.scratch / "bin"
         folder.mkdir(exist_ok=True)
-        for name in ("sh", "env", "git", "uname", "trufflehog", "deja"):
+        for name in ("sh", "env", "git", "uname", "trufflehog", "deja", "funes-upstream"):
             if (found := shutil.which(name)) and not (folder / name).exists():
                 (folder / name).symlink_to(found)
         return folder
@@ -120,6 +130,13 @@ class Bench:
         machine = self.machine(like=self.transcripts)
         machine.funes("index")
         return machine
+
+    @cached_property
+    def million(self) -> Machine:
+        """A memory of a million chunks, or of `BENCH_CHUNKS`. Leave it as it is, too."""
+        from benchmarks.copies import multiplied_memory
+
+        return multiplied_memory(self, LARGE_CHUNKS)
 
     @cached_property
     def turns(self) -> list[dict]:

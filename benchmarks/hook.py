@@ -56,15 +56,14 @@ def _until_recalled(machine: Machine, transcript: Path, name: str) -> Figure:
         while recaller.memory.chunks().version == version and time.monotonic() < give_up:
             time.sleep(POLL_S)
 
-    waits_s, imports_s = [], []
+    waits_s = []
     for _ in range(ROUNDS):
-        imports_s.append(seconds(lambda: machine.python("import lance")))
         _append(transcript, f"The release is called {(word := _new_word())}.")
         waits_s.append(seconds(fire_and_wait))
         if not any(word in hit.text for hit in recaller.recall(RecallRequest(query=word)).hits):
             raise RuntimeError("The turn was not recalled after the worker's first commit.")
         _wait_for_worker(machine)
-    return Figure(name, statistics.median(waits_s), "s", "python -c 'import lance'", statistics.median(imports_s))
+    return Figure(name, statistics.median(waits_s), "s")
 
 
 def _at_once(machine: Machine) -> list[Figure]:

@@ -1,9 +1,5 @@
-"""What recall finds, through the command and with default settings.
+"""What recall finds, through the command and with default settings."""
 
-BENCH_RECIPE=1 also scores upstream's recipe, which first embeds every chunk in float32: about half an hour.
-"""
-
-import os
 import statistics
 from collections import defaultdict
 
@@ -26,13 +22,6 @@ def measure(bench: Bench) -> list[Figure]:
     for name in ("unanswerable", "unanswerable-check"):
         figures.append(Figure(f"{name}: weak", _weak_share(recall_all(machine, our_questions(name))), "share"))
     figures += _locomo(bench)
-    if os.environ.get("BENCH_RECIPE"):
-        from benchmarks.upstream_recipe import Recipe, chunked
-
-        recipe = Recipe(chunked(bench.texts), bench.scratch / "embedded-recipe.lance", embed=True)
-        for name in ("corpus questions", "check"):
-            ranks = [rank_of_answer(recipe.recall(question["query"]), question) for question in sets[name]]
-            figures += _scores(f"upstream's recipe, {name}", ranks, sets[name])
     return figures
 
 

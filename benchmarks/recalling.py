@@ -1,4 +1,4 @@
-"""How long a recall takes: over MCP against the rivals, as a one-shot command, and at a million chunks."""
+"""How long a recall takes: over MCP against deja-vu, as a one-shot command, and at a million chunks."""
 
 import statistics
 from collections.abc import Callable
@@ -6,18 +6,15 @@ from contextlib import ExitStack
 
 import psutil
 
-from benchmarks.copies import multiplied_memory
 from benchmarks.harness import FUNES, Bench, Figure, Machine, seconds, side_by_side
 from benchmarks.labelled import our_questions
 from benchmarks.stdio import call_tool, shake_hands, started
-from benchmarks.upstream_recipe import Recipe, chunked
 
 WARM_UP, TIMED = 10, 40
-LARGE_CHUNKS = 1_000_000
 
 
 def measure(bench: Bench) -> list[Figure]:
-    machine, large = bench.machine(like=bench.indexed.home), multiplied_memory(bench, LARGE_CHUNKS)
+    machine, large = bench.machine(like=bench.indexed.home), bench.million
     queries = [question["query"] for question in our_questions("check")[: WARM_UP + TIMED]]
     with ExitStack() as running:
         servers = {}
@@ -32,7 +29,6 @@ def measure(bench: Bench) -> list[Figure]:
             del rival.env["XDG_CACHE_HOME"]
             rival.call("deja", "index")
             askers["deja-vu over MCP"] = over_mcp("deja", rival, ["deja", "mcp"])
-        askers["upstream's recipe"] = Recipe(chunked(bench.texts), bench.scratch / "recipe.lance", embed=False).recall
         # Each question is asked once of each, so that nothing answers from a cache of that very question.
         medians = {
             name: 1000 * statistics.median([seconds(lambda: ask(query)) for query in queries][WARM_UP:])  # noqa: B023
@@ -40,16 +36,15 @@ def measure(bench: Bench) -> list[Figure]:
         }
         large_mb = psutil.Process(servers["large"].pid).memory_info().rss / 1e6
     ours, at_scale = medians.pop("ours"), medians.pop("large")
-    once, once_large, imports = side_by_side(
+    once, once_large = side_by_side(
         lambda: machine.funes("recall", queries[0]),
         lambda: large.funes("recall", queries[0]),
-        lambda: machine.python("import lance, onnxruntime"),
         rounds=9,
     )
     return [
         *(Figure("warm recall over MCP, median", ours, "ms", *rival) for rival in medians.items()),
         Figure("warm recall at 1M chunks, median", at_scale, "ms", "on the corpus", ours),
         Figure("warm server at 1M chunks: memory", large_mb, "MB"),
-        Figure("one-shot funes recall", once, "s", "import lance, onnxruntime", imports),
+        Figure("one-shot funes recall", once, "s"),
         Figure("one-shot funes recall at 1M chunks", once_large, "s", "on the corpus", once),
     ]

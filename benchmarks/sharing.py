@@ -7,7 +7,6 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, Figure, Machine, seconds
 
-UPSTREAM_KB_A_CHUNK = 2.3
 QUERIES = 60
 # All three in one process and by turns, so that they share the models and any busy moment.
 WARM_RECALLS = """
@@ -45,7 +44,7 @@ def measure(bench: Bench) -> list[Figure]:
     first_pull_s = seconds(lambda: reader.funes("bind", remote, "--read-only"))
     local_ms, bound_ms, other_ms = _warm_recall_ms(bench, reader, remote)
     figures = [
-        Figure("Remote size", size_kb / chunks, "KB a chunk", "upstream, as it documents", UPSTREAM_KB_A_CHUNK),
+        Figure("Remote size", size_kb / chunks, "KB a chunk"),
         Figure(f"First push of the corpus ({gate})", first_push_s, "s"),
         Figure("First pull of the corpus", first_pull_s, "s"),
         Figure("Push with nothing new", seconds(lambda: writer.funes("push")), "s"),

@@ -262,3 +262,14 @@ def test_a_compaction_is_recorded_also_when_no_turn_follows_it(host, settings):
     ingest(settings)
 
     assert iso(last_cut_ms(settings.memory_dir, session)) == "2026-10-19T10:00:00Z"
+
+
+def test_an_exclusion_covers_a_folder_whose_repository_only_a_later_source_names(host, memory, monkeypatch):
+    host.write_session("by claude", cwd="/srv/sync")
+    about = {"id": "c1", "cwd": "/srv/sync", "git": {"repository_url": "git@example.org:acme/git-sync.git"}}
+    rollout = host.home / ".codex/sessions/rollout-2026-10-19T09-00-00-c1.jsonl"
+    rollout.parent.mkdir(parents=True)
+    rollout.write_text(json.dumps({"type": "session_meta", "payload": about}) + "\n")
+    monkeypatch.setenv("FUNES_INDEX_EXCLUDE", "acme/git-sync")
+
+    assert (ingest(load_settings()).excluded_turns, memory.count()) == (1, 0)
