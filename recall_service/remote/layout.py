@@ -1,6 +1,6 @@
 """The remote's format: which files it holds, how large each may be, and the manifest.
 
-Every later release must open this. docs/remote-format.md describes it.
+Every later release must open this. docs/formats.md describes it.
 """
 
 import hashlib

@@ -70,6 +70,13 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
 
 
+def test_source_and_units_name_only_pages_that_exist():
+    files = [path for top in ("recall_service", "funes_assets", "pipelines", "ops") for path in (ROOT / top).rglob("*")]
+    texts = (path.read_text(encoding="utf-8") for path in files if path.suffix in (".py", ".service", ".plist", ".yml"))
+    named = {page for text in texts for page in re.findall(r"\bdocs/[a-z-]+\.md", text)}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
