@@ -10,7 +10,7 @@ MEANINGS = {
     "seq": "The turn's position in its session.",
     "place": "The block's position in its turn.",
     "ts_ms": "When the turn was written, in UTC milliseconds.",
-    "block_type": "text, thinking, tool_use or tool_result.",
+    "block_type": "text, thinking, tool_use or tool_result for part of a turn; otherwise title, alias or dropped.",
     "text": "The passage, verbatim but for redactions.",
     "revision": "Rises when the source edits the turn.",
     "scrubbed": "How often `funes scrub` has rewritten the block.",

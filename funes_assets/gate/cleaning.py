@@ -15,7 +15,7 @@ MAX_SCANS = 4
 
 @dataclass
 class Cleaned:
-    """All but `values` are by the old text."""
+    """`changed`, `kinds` and `flagged` are keyed by each text as it was before cleaning."""
 
     changed: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, set[str]] = field(default_factory=dict)

@@ -109,15 +109,8 @@ _PUBLIC_WORDS = _either(
 )
 _PUBLIC = re.compile(f"(?:^|_)(?:{_PUBLIC_WORDS})(?:_[0-9]+)?$")
 _HINTS = _either(
-    r"id ids uid uuid guid sid oid cid kid ulid ksuid cuid nanoid sha\w* md_5 h_1 blake\w* crc\w* hash hashes "
-    "checksums? sum digest e_?tag integrity fingerprint thumbprint commit rev revision ref tree parent nonce cursor "
-    "after before marker offset state challenge address addr wallet mint owner account contract tx txn transaction "
-    "block trace traceparent span request correlation version build release serial slug image container pod volume "
-    r"boundary pubkey sitekey public pub rsa ed_25519 nistp_\d+ cert certificate crt modulus x_5_[ct] src href path "
-    "file filename dir folder branch tag sku order invoice tenant subscription ray zone namespace expected match "
-    "event iv ciphertext encrypted handle receipt peer verification blurhash thumbnail certificate_data "
-    "authority_data sig signature signing encryption salt seed session sess code license licence community client "
-    "appid dsn webhook private accounts"
+    "sig signature signing encryption salt seed session sess code license licence community client appid dsn webhook "
+    "private accounts"
 )
 _LOGINS = _either(
     "log_?in log_?on sign_?in user username admin root sudo ssh wifi wi_fi ssid unlock connect connection mysqli "

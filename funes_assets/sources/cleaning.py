@@ -53,6 +53,11 @@ def trimmer(*tags: str) -> Callable[[str], str]:
     return trim
 
 
+def prompt_less(trim: Callable[[str], str]) -> Callable[[str], list[Block]]:
+    """Make the `Cleaner.prompt` of an agent whose injected context all goes with one `trimmer`."""
+    return lambda text: [Block("text", trim(text), reason="injected context")]
+
+
 def notices(openings: Mapping[str, str]) -> Callable[[str], Block]:
     """Make a function that gives a text's block, or a gap if it opens with a pattern. The keys are the reasons."""
     patterns = {reason: re.compile(rf"\s*(?:{opening})") for reason, opening in openings.items()}

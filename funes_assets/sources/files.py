@@ -92,10 +92,10 @@ def walk(place: Path, *patterns: str) -> Iterator[tuple[Path, os.stat_result]]:
 
 
 def _worth_a_visit(entry: os.DirEntry[str], patterns: tuple[str, ...]) -> bool:
-    if any(fnmatchcase(entry.name, pattern) for pattern in patterns):
-        return entry.name not in NEVER_HISTORY
+    if entry.name in NEVER_HISTORY:
+        return False
     try:
-        return entry.is_dir() and entry.name not in NEVER_HISTORY
+        return any(fnmatchcase(entry.name, pattern) for pattern in patterns) or entry.is_dir()
     except OSError:
         return False
 

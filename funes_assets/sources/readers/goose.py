@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
-from funes_assets.sources.cleaning import Cleaner, notices, reply, spoken, trimmer
+from funes_assets.sources.cleaning import Cleaner, notices, prompt_less, reply, spoken, trimmer
 from funes_assets.sources.fields import Json, as_objects, as_text, decode, dig, digest, unpacked
 from funes_assets.sources.files import application_folders, existing, file_sources
 from funes_assets.sources.jsonl import Lines, first_records
@@ -163,5 +163,5 @@ def _reply(text: str) -> list[Block]:
     return reply(text) if (block := _unless_error(text)).text else [block]
 
 
-_CLEANER = Cleaner(lambda text: [Block("text", _without_context(text), reason="injected context")], reply=_reply)
+_CLEANER = Cleaner(prompt_less(_without_context), reply=_reply)
 READER = Reader("goose", 2, places, discover, read, recognises, without_migrated)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
-from funes_assets.sources.cleaning import Cleaner, refusal, spoken, trimmer
+from funes_assets.sources.cleaning import Cleaner, prompt_less, refusal, spoken, trimmer
 from funes_assets.sources.fields import Json, as_object, as_text, dig, digest, unpacked
 from funes_assets.sources.files import side_document, smallest_first, sources_at
 from funes_assets.sources.jsonl import Lines, first_records
@@ -79,13 +79,11 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
 
 
 def _first_ancestor(folder: Path) -> str:
-    names = [folder.name]
-    while (parent := as_text(dig(side_document(folder.parent / names[-1] / "state.json"), "forkedFrom"))) not in (
-        "",
-        *names,
-    ):
-        names.append(parent)
-    return names[-1]
+    names, name = [], folder.name
+    while name and name not in names:
+        names.append(name)
+        name = as_text(dig(side_document(folder.parent / name / "state.json"), "forkedFrom"))
+    return names[-1] if names else ""
 
 
 def _session(log: Path, reading: Reading) -> Session:
@@ -134,7 +132,7 @@ def _result(result: Block) -> list[Block]:
     return refusal(result, _REFUSED) or [replace(result, text=_without_reminders(result.text) or result.text)]
 
 
-_CLEANER = Cleaner(lambda text: [Block("text", _without_reminders(text), reason="injected context")], _result)
+_CLEANER = Cleaner(prompt_less(_without_reminders), _result)
 READER = Reader(
     "kimi",
     1,

@@ -111,8 +111,13 @@ def _stored(source: Source, reading: Reading) -> Iterator[Turn]:
         said = make.gap("client notice") if prompt.startswith(_STOCK_PROMPTS) else Block("text", prompt)
         return session.turn(turn_id, time, role, [*results, said])
 
-    history = counted(next(each_turn([row], lambda row: [*decode(row["value"])["history"]], reading), []), reading)
-    return each_turn(((exchange, role) for exchange in history for role in ("user", "assistant")), turn, reading)
+    history = next(each_turn([row], _history, reading), [])
+    halves = ((exchange, role) for exchange in counted(history, reading) for role in ("user", "assistant"))
+    return each_turn(halves, turn, reading)
+
+
+def _history(row: Json) -> list[Json]:
+    return list(decode(row["value"])["history"])
 
 
 READER = Reader("kiro", 1, places, discover, read, recognises, without_migrated)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from funes_assets.sources import blocks as make
-from funes_assets.sources.cleaning import Cleaner, refusal, spoken, trimmer
+from funes_assets.sources.cleaning import Cleaner, prompt_less, refusal, spoken, trimmer
 from funes_assets.sources.fields import Json, as_object, as_objects, as_text, dig, digest
 from funes_assets.sources.files import head
 from funes_assets.sources.jsonl import Lines, first_records
@@ -148,4 +148,4 @@ def _name(workspace: Path) -> object:
     return None
 
 
-_CLEANER = Cleaner(lambda text: [Block("text", _without_context(text), reason="injected context")], _persons_words)
+_CLEANER = Cleaner(prompt_less(_without_context), _persons_words)
