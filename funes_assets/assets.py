@@ -27,7 +27,7 @@ from funes_assets.records import (
     by_agent,
     run_partitions,
 )
-from funes_assets.resources import GROUP, Context, FunesResource, asset, failing, reported, results
+from funes_assets.resources import GROUP, Context, FunesResource, asset, failing, observed_by_remote, reported, results
 from funes_assets.sources.registry import readers
 from recall_service.browse.preparing import prepare_summaries
 from recall_service.errors import ScanFailed
@@ -36,9 +36,10 @@ from recall_service.store.compaction import compact
 from recall_service.store.derived.tables import VERSION as DERIVED_VERSION
 from recall_service.store.derived.update import update_derived
 from recall_service.store.filters import TURNS
-from recall_service.sync.binding import read_binding, writable_binding
+from recall_service.sync.binding import Binding, named_bindings, read_bindings
+from recall_service.sync.each import each_remote, total
 from recall_service.sync.open import open_memory
-from recall_service.sync.pull import pull
+from recall_service.sync.pull import pull_all
 
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
 
@@ -63,18 +64,26 @@ class CompactConfig(dg.Config):
     hurried: bool = False
 
 
-class RemoteConfig(dg.Config):
+class PullConfig(dg.Config):
+    remote: str | None = None
+    """Unset, every remote."""
+
+
+class RemoteConfig(PullConfig):
     retries: int = 2
 
 
 @asset(1, kinds={"huggingface", "parquet"}, checks={"remote_was_read": "The pull worked."})
-def pulled_segments(context: Context, funes: FunesResource) -> Iterator[Any]:
+def pulled_segments(context: Context, funes: FunesResource, config: PullConfig) -> Iterator[Any]:
     """Other hosts' blocks and vectors, folded into `chunks` and `vectors`, if this host is bound to a remote."""
     with funes.step(context) as progress, failing(context, "remote_was_read"):
-        if read_binding(funes.settings):
-            report = pull(funes.settings, progress)
-            Partitions(context.instance, funes.settings).catch_up_chunks(by="pull")
-            yield from results(context, report, dg.AssetCheckResult(check_name="remote_was_read", passed=True))
+        if read_bindings(funes.settings):
+            pulled = pull_all(funes.settings, progress, remote=config.remote)
+            if pulled.done:
+                Partitions(context.instance, funes.settings).catch_up_chunks(by="pull")
+            yield from observed_by_remote(context, pulled)
+            pulled.require()
+            yield from results(context, pulled.done, dg.AssetCheckResult(check_name="remote_was_read", passed=True))
 
 
 @asset(2, checks={"all_exported": "Every changed thread came."})
@@ -121,7 +130,7 @@ def vectors(context: Context, funes: FunesResource, config: EmbedConfig) -> Iter
     """One row for each window of a chunk, under one model."""
     settings, asked = funes.settings, run_partitions(context)
     with funes.step(context) as progress:
-        changing = not read_binding(settings) if config.change_model is None else config.change_model
+        changing = not read_bindings(settings) if config.change_model is None else config.change_model
         if not changing and applied_label(settings) != wanted_label(settings):
             context.log.warning("The settings ask for another model. Run `funes reembed`, or set change_model: true.")
         agents = asked or agents_of(context, config.readers)
@@ -161,8 +170,17 @@ def gated_segments(context: Context, funes: FunesResource, config: RemoteConfig)
     from funes_assets.publish.push import preview_gate  # It loads polars, which indexing does without.
 
     with funes.step(context, config.retries) as progress, failing(context, "scanners_ran", ScanFailed):
-        if writable_binding(funes.settings):
-            report = preview_gate(funes.settings, progress, gate=funes.gate)
+        if bindings := _written_to(funes.settings, config):
+            gated = each_remote(
+                bindings, lambda one: preview_gate(funes.settings, progress, remote=one, gate=funes.gate)
+            )
+            yield from observed_by_remote(context, gated)
+            # A failed step would hold up the upload to every remote. That step meets the fault itself, and fails.
+            if not gated.done or any(isinstance(error, ScanFailed) for error in gated.errors.values()):
+                gated.require()
+            for remote, error in gated.messages.items():
+                context.log.error(f"Not scanned for {remote}: {error}")
+            report = total(gated.done)
             ran = [dg.AssetCheckResult(check_name="scanners_ran", passed=True)] if report.scanned else []
             damaged = f"Not sent, as damaged on this disk: {report.damaged_blocks:,}. Run `funes doctor --repair`."
             sound = dg.AssetCheckResult(
@@ -170,7 +188,7 @@ def gated_segments(context: Context, funes: FunesResource, config: RemoteConfig)
                 passed=not report.damaged_blocks,
                 description=damaged if report.damaged_blocks else None,
             )
-            yield from results(context, report, *ran, sound, _nothing_withheld(funes.settings, report.withheld))
+            yield from results(context, gated.done, *ran, sound, _nothing_withheld(funes.settings, report.withheld))
 
 
 @dg.asset(
@@ -181,12 +199,15 @@ def gated_segments(context: Context, funes: FunesResource, config: RemoteConfig)
     kinds={"huggingface", "parquet"},
 )
 def published_memory(context: Context, funes: FunesResource, config: RemoteConfig) -> Iterator[Any]:
-    """This host's clean blocks and their vectors, on the bound remote. It scans what it uploads, even run alone."""
+    """This host's clean blocks and their vectors, each on its own remote. It scans what it uploads, even run alone."""
     from funes_assets.publish.push import publish
 
     with funes.step(context, config.retries) as progress:
-        if writable_binding(funes.settings):
-            yield from results(context, publish(funes.settings, progress, gate=funes.gate))
+        if bindings := _written_to(funes.settings, config):
+            sent = each_remote(bindings, lambda one: publish(funes.settings, progress, remote=one, gate=funes.gate))
+            yield from observed_by_remote(context, sent)
+            sent.require()
+            yield from results(context, sent.done)
 
 
 def build_assets(settings: Settings) -> list[dg.AssetsDefinition]:
@@ -196,6 +217,11 @@ def build_assets(settings: Settings) -> list[dg.AssetsDefinition]:
         for one in (vectors, search_indexes)
     ]
     return [pulled_segments, amp_threads, chunks, derived_tables, *versioned, gated_segments, published_memory]
+
+
+def _written_to(settings: Settings, config: RemoteConfig) -> list[Binding]:
+    bindings = read_bindings(settings) if config.remote is None else named_bindings(settings, config.remote)
+    return [binding for binding in bindings if not binding.read_only]
 
 
 def _nothing_withheld(settings: Settings, withheld: int) -> dg.AssetCheckResult:

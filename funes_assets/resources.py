@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import dagster as dg
 import msgspec
@@ -18,10 +18,12 @@ from funes_assets.workers import Workers
 from recall_service.errors import FunesError, Offline, RemoteError, describe
 from recall_service.progress import Progress, Report
 from recall_service.settings import Settings
+from recall_service.sync.each import Results, total
 
 OBSERVE_EVERY_S = 5.0
 FIRST_RETRY_AFTER_S = 5
-GROUP, REPORT = "funes", "report"
+GROUP, REPORT, REMOTE = "funes", "report", "remote"
+Done = TypeVar("Done", bound=Report)
 Context = dg.AssetExecutionContext
 
 
@@ -101,9 +103,18 @@ def reported(report: Report) -> dict[str, Any]:
     return {**report.counts(), REPORT: dg.MetadataValue.json(msgspec.to_builtins(report))}
 
 
-def results(context: Context, report: Report, *checks: dg.AssetCheckResult) -> Iterator[Any]:
+def observed_by_remote(context: Context, worked: Results[Done]) -> Iterator[dg.AssetObservation]:
+    """Each remote's own numbers. They stand even if another remote then fails the step."""
+    for remote, report in worked.done.items() if context.selected_asset_keys else ():
+        yield dg.AssetObservation(context.op_def.name, remote, reported(report) | {REMOTE: remote})
+
+
+def results(context: Context, report: Report | Mapping[str, Report], *checks: dg.AssetCheckResult) -> Iterator[Any]:
+    """Of reports by remote it gives the total, and each of several under names of its own, which the UI plots."""
     if context.selected_asset_keys:
-        yield dg.MaterializeResult(metadata=reported(report))
+        whole, parts = (report, {}) if isinstance(report, Report) else (total(report), report)
+        own = {f"{remote}: {name}": count for remote, part in parts.items() for name, count in part.counts().items()}
+        yield dg.MaterializeResult(metadata=reported(whole) | (own if len(parts) > 1 else {}))
     selected = {key.name for key in context.selected_asset_check_keys}
     yield from (check for check in checks if check.check_name in selected)
 

@@ -10,7 +10,7 @@ import msgspec
 from funes_assets.checks import FAULTS
 from funes_assets.embedding.fill import EmbedReport
 from funes_assets.ingest.run import IngestReport
-from funes_assets.resources import REPORT
+from funes_assets.resources import REMOTE, REPORT
 from pipelines.definitions import build_graph
 from pipelines.instance import open_instance, raise_if_history_failed
 from pipelines.jobs import configured
@@ -18,7 +18,8 @@ from pipelines.liveness import close_dead_runs
 from pipelines.summary import IndexSummary, summarise
 from recall_service.errors import FunesError
 from recall_service.settings import Settings
-from recall_service.sync.binding import require_binding
+from recall_service.sync.binding import named_bindings
+from recall_service.sync.each import Results, failures_of
 
 if TYPE_CHECKING:
     from funes_assets.publish.push import PublishReport
@@ -37,11 +38,16 @@ class Outcome:
         self.errors: dict[str, str] = {}
         """By step."""
         self._metadata: dict[str, Mapping[str, dg.MetadataValue[Any]]] = {}
+        self._by_remote: dict[str, dict[str, Any]] = {}
         for event in result.all_events:
             if event.is_step_materialization and not event.partition:
                 self._metadata[str(event.step_key)] = event.materialization.metadata
             elif event.is_asset_observation:  # The last is the step's report; those before it are its progress.
-                self._metadata[str(event.step_key)] = event.asset_observation_data.asset_observation.metadata
+                said = self._metadata[str(event.step_key)] = event.asset_observation_data.asset_observation.metadata
+                if REMOTE in said:  # The first, since a retry finds nothing left to do where the work was done.
+                    self._by_remote.setdefault(str(event.step_key), {}).setdefault(
+                        str(said[REMOTE].value), said[REPORT].value
+                    )
             elif event.is_step_failure and (failure := event.step_failure_data.user_failure_data):
                 self._metadata[str(event.step_key)] = failure.metadata
                 self.errors[str(event.step_key)] = str(failure.description)
@@ -57,6 +63,10 @@ class Outcome:
     def report(self, step: str, kind: type[Kind]) -> Kind | None:
         found = self._metadata.get(step, {}).get(REPORT)
         return msgspec.convert(found.value, kind, dec_hook=lambda made, value: made(value)) if found else None
+
+    def by_remote(self, step: str, kind: type[Kind]) -> dict[str, Kind]:
+        """Of the remotes that the step finished with, whatever became of the others."""
+        return msgspec.convert(self._by_remote.get(step, {}), dict[str, kind])  # type: ignore[valid-type]
 
     def summary(self, settings: Settings) -> IndexSummary:
         read, embedded = self.report("chunks", IngestReport), self.report("vectors", EmbedReport)
@@ -97,13 +107,16 @@ def run_index(
     return outcome.summary(settings)
 
 
-def run_push(settings: Settings) -> "PublishReport":
+def run_push(settings: Settings, remote: str | None = None) -> Results["PublishReport"]:
+    """It raises unless some remote was written to."""
     from funes_assets.publish.push import PublishReport
 
-    require_binding(settings, writing=True)
-    at_once = {"retries": 0}  # A person would rather be told of an outage than wait.
-    outcome = run_job(settings, "push", configured(gated_segments=at_once, published_memory=at_once))
-    outcome.require()
-    if (report := outcome.report("published_memory", PublishReport)) is None:
+    remotes = [binding.remote for binding in named_bindings(settings, remote, writing=True)]
+    config = {"retries": 0, **({"remote": remotes[0]} if remote else {})}  # A person would rather be told than wait.
+    outcome = run_job(settings, "push", configured(gated_segments=config, published_memory=config))
+    if not (sent := outcome.by_remote("published_memory", PublishReport)):
+        outcome.require()
         raise FunesError("Nothing was published: this host was unbound during the push.")
-    return report
+    why = outcome.errors.get("published_memory", "It was unbound during the push.")
+    failed = {one: FunesError(failures_of(settings, one).get("push", why)) for one in remotes if one not in sent}
+    return Results(sent, failed)

@@ -8,6 +8,8 @@ import dagster as dg
 from funes_assets.resources import FunesResource, guarded
 from pipelines.instance import delete_run, is_own_instance
 from recall_service.store.compaction import compact
+from recall_service.sync.binding import writable_bindings
+from recall_service.sync.each import each_remote, total
 from recall_service.sync.open import open_memory
 
 RUNS_KEPT_FOR = timedelta(days=30)
@@ -24,12 +26,13 @@ def compact_tables(context: dg.OpExecutionContext, funes: FunesResource) -> None
 
 @dg.op(out=dg.Out(dg.Nothing))
 def merge_remote_segments(context: dg.OpExecutionContext, funes: FunesResource) -> None:
-    """Merge the remote's small segments, if this host may write to one."""
+    """Merge the small segments of each remote that this host may write to."""
     from funes_assets.publish.push import merge_remote
 
     with guarded():
-        report = merge_remote(funes.settings)
-    context.add_output_metadata(report.counts() if report else {})
+        merged = each_remote(writable_bindings(funes.settings), lambda remote: merge_remote(funes.settings, remote))
+        merged.require()
+    context.add_output_metadata(total(merged.done).counts() if merged.done else {})
 
 
 @dg.op(out=dg.Out(dg.Nothing))

@@ -8,10 +8,9 @@ from recall_service.browse.project_names import resolve_project
 from recall_service.errors import BadInput, NotFound
 from recall_service.settings import Settings
 from recall_service.store.memory import Memory
-from recall_service.store.refiling import apply_aliases
 from recall_service.store.schema import ALIAS, StoredBlock, block_id
 from recall_service.store.writer import put_blocks
-from recall_service.sync.binding import writable_binding
+from recall_service.sync.routes import take_up_aliases
 from recall_service.times import now_ms
 
 MAX_NAME_CHARS = 200
@@ -60,4 +59,4 @@ def join_projects(settings: Settings, old: str, new: str) -> Joined:
         author=settings.author,
     )
     put_blocks(memory, [alias])
-    return Joined(old, new, apply_aliases(memory, trusted=writable_binding(settings) is not None))
+    return Joined(old, new, take_up_aliases(settings, memory))

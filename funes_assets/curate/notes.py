@@ -1,7 +1,9 @@
-"""Saving a note: here first, then on the remote that was bound when it was written."""
+"""Saving a note: here first, then on the remote that its project was routed to when it was written."""
 
 import secrets
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -24,10 +26,12 @@ from recall_service.store.patterns import is_excluded
 from recall_service.store.schema import CHECKPOINT, NOTE, StoredBlock, block_id
 from recall_service.store.writer import put_blocks
 from recall_service.sync import outbox
-from recall_service.sync.binding import read_binding, require_binding
+from recall_service.sync.approvals import approve
+from recall_service.sync.binding import Binding, named_bindings, read_bindings
 from recall_service.sync.exclusions import stays_home
 from recall_service.sync.mirror import own_mirror
-from recall_service.sync.outgoing import read_withheld
+from recall_service.sync.outgoing import UNREVIEWED, read_withheld
+from recall_service.sync.routes import UNCLAIMED, doubt, read_routes
 from recall_service.times import now_ms
 
 MAX_PROJECT_CHARS = 200
@@ -66,51 +70,82 @@ def save_note(
     checkpoint: bool = False,
     supersedes: str | None = None,
     pin: str | None = None,
+    remote: str | None = None,
 ) -> SavedNote:
-    """`supersedes` is `SESSION:SEQ` or a note's id. A failed upload is reported, not raised: the note is safe here."""
-    binding = read_binding(settings) and require_binding(settings, writing=True)
+    """`supersedes` is `SESSION:SEQ` or a note's id. A failed upload is reported, not raised: the note is safe here.
+
+    Naming a `remote` is the owner's approval, for one that is reviewed or whose claim to the note is in doubt.
+    """
+    bindings = named_bindings(settings, remote, writing=True) if read_bindings(settings) or remote else []
     memory = Memory(settings.memory_dir)
     written = _checked(text)
     superseded = _superseded(memory, supersedes) if supersedes else []
     block = _note_block(settings, written, project, CHECKPOINT if checkpoint else NOTE, pin, superseded)
-    excluded = stays_home(settings, block.project, [block.cwd])
+    destination, reason = (
+        _destination(settings, block, bindings, named=remote is not None) if bindings else (None, None)
+    )
     settings.create_home()
     [block] = redact_blocks(settings, [block], private=private_sections(encodable(text)))
-    if binding and not excluded:
-        outbox.address(settings, block.block_id, binding.remote)
+    if destination:
+        outbox.address(settings, block.block_id, destination)
     put_blocks(memory, [block])
+    if destination and remote:
+        with (mirror := own_mirror(settings, destination)).lock():
+            approve(mirror, memory.heads(["block_id", "digest"], one_of("block_id", [block.block_id])))
     rescan(settings, time.monotonic() + RESCAN_S)  # Takes the note's secrets out of older blocks.
     if memory.state.model:  # Otherwise `index` brings the model, and a note does not wait for that download.
         embed_pending(settings, agents=[NOTE])
     compact(memory)
     redacted = block.text != written
-    if not binding or excluded:
-        reason = "Its project is excluded from publishing." if binding else None
+    if not destination:
         return SavedNote(block.session_id, "local", reason=reason, redacted=redacted)
-    return _upload(settings, binding.remote, {block.block_id: block.session_id}, redacted=redacted)[0]
+    return _upload(settings, destination, {block.block_id: block.session_id}, redacted=redacted)[0]
 
 
-def retry_notes(settings: Settings, *, redirect: bool = False) -> list[SavedNote]:
-    """Upload the pending notes. With `redirect`, also those that were written for another remote."""
-    remote = require_binding(settings, writing=True).remote
-    destinations = outbox.destinations(settings)
-    heads = Memory(settings.memory_dir).heads(["block_id", "session_id"], one_of("block_id", destinations))
-    due, elsewhere = {}, []
-    for head in heads.to_pylist():
-        if (destination := destinations[head["block_id"]]) == remote or redirect:
-            outbox.address(settings, head["block_id"], remote)
-            due[head["block_id"]] = head["session_id"]
-        else:
+def retry_notes(settings: Settings, *, remote: str | None = None, redirect: bool = False) -> list[SavedNote]:
+    """Upload the pending notes. With `redirect`, also those whose project is now routed to another remote."""
+    writable = {binding.remote for binding in named_bindings(settings, remote, writing=True)}
+    memory, destinations = Memory(settings.memory_dir), outbox.destinations(settings)
+    heads, routes = (
+        memory.heads(["block_id", "session_id"], one_of("block_id", destinations)),
+        read_routes(settings, memory),
+    )
+    due: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    elsewhere = []
+    for block, note in zip(heads["block_id"].to_pylist(), heads["session_id"].to_pylist(), strict=True):
+        written_for = destinations[block]
+        route = written_for if written_for in routes.claims(note) else routes.remote_of(note)
+        if route and route in writable and (route == written_for or redirect):
+            outbox.address(settings, block, route)
+            due[route][block] = note
+        elif remote is None or route in writable:
             reason = "Bind to that remote again, or pass --redirect to send it to this one."
-            elsewhere.append(SavedNote(head["session_id"], "pending", destination, reason))
-    return (_upload(settings, remote, due) if due else []) + elsewhere
+            elsewhere.append(SavedNote(note, "pending", written_for, reason))
+    return [saved for route, notes in due.items() for saved in _upload(settings, route, notes)] + elsewhere
+
+
+def _destination(
+    settings: Settings, note: StoredBlock, bindings: Sequence[Binding], *, named: bool
+) -> tuple[str | None, str | None]:
+    """The remote that it goes to now, or else why it stays."""
+    if stays_home(settings, note.project, [note.cwd]):
+        return None, "Its project is excluded from publishing."
+    claims = read_routes(settings, Memory(settings.memory_dir)).of_note(note.project, note.cwd)
+    binding = next((binding for binding in bindings if binding.remote in claims), None)
+    if binding is None and named:
+        raise BadInput(f"{note.project} is not routed to {bindings[0].remote}. Give the note a --project that is.")
+    if binding and (named or not (doubt(claims) or binding.review)):
+        return binding.remote, None
+    if binding is None:
+        return None, f"It stays here: {UNCLAIMED}."
+    return None, f"It stays here ({doubt(claims) or UNREVIEWED}) until `funes push REMOTE --approve {note.session_id}`."
 
 
 def _upload(settings: Settings, remote: str, notes: dict[str, str], *, redacted: bool = False) -> list[SavedNote]:
     """`notes` are note ids by block id."""
     reason = failure = None
     try:
-        publish(settings, only=one_of("block_id", notes))
+        publish(settings, remote=remote, only=one_of("block_id", notes))
     except FunesError as error:
         reason, failure = str(error), type(error).__name__
     mirror = own_mirror(settings, remote)

@@ -16,7 +16,6 @@ from funes_assets.secrets.replies import Asks
 from funes_assets.secrets.stored import add_masks, drop_sources, mask_of, rewrite
 from funes_assets.secrets.sweep import REWRITTEN_BLOCKS, suspects
 from funes_assets.secrets.values import values_at
-from recall_service.errors import FunesError
 from recall_service.progress import Progress, unwatched
 from recall_service.settings import Settings
 from recall_service.store.compaction import finish_erasing
@@ -34,7 +33,8 @@ from recall_service.store.secret_records import (
     write_reviewed,
 )
 from recall_service.store.set_aside import sift_set_aside
-from recall_service.sync.binding import read_binding, require_binding
+from recall_service.sync.binding import named_bindings, read_bindings
+from recall_service.sync.each import each_remote, joined, total
 from recall_service.sync.pull import pull
 
 _FIELDS = ("text", *LABELS)
@@ -54,7 +54,9 @@ class ScrubReport:
     still_flagged: list[Place] = field(default_factory=list)
     """Blocks in which TruffleHog reports a value that is not there as written. The gate goes on withholding them."""
     remote: str | None = None
-    """The remote that has been rewritten to match."""
+    """The first of the `remotes`."""
+    remotes: list[str] = field(default_factory=list)
+    """Those that have been rewritten to match."""
     remote_error: str | None = None
     purged: bool = False
     """The remote's earlier states were checked to be gone."""
@@ -64,24 +66,26 @@ class ScrubReport:
 
 
 def scrub(
-    settings: Settings, *, dry_run: bool = False, purge_history: bool = False, progress: Progress = unwatched
+    settings: Settings,
+    *,
+    remote: str | None = None,
+    dry_run: bool = False,
+    purge_history: bool = False,
+    progress: Progress = unwatched,
 ) -> ScrubReport:
-    """This host is scrubbed even when the remote is out of reach, and the next push then finishes the work."""
+    """This host is scrubbed even when a remote is out of reach, and the next push then finishes the work."""
     report = ScrubReport()
-    binding = require_binding(settings, writing=True) if purge_history else read_binding(settings)
-    if binding and not dry_run:
-        try:
-            pull(settings)
-        except FunesError as error:
-            report.remote_error = str(error)
+    must_be_bound = purge_history or remote is not None
+    bindings = named_bindings(settings, remote, writing=purge_history) if must_be_bound else read_bindings(settings)
+    pulled = each_remote([] if dry_run else bindings, lambda name: pull(settings, remote=name))
     _scrub_memory(settings, report, dry_run, progress)
-    if not dry_run and not report.remote_error:
-        try:
-            if rewritten := erase_on_remote(settings, purge_history=purge_history):
-                report.remote, report.damaged = rewritten.remote, rewritten.damaged
-                report.purged, report.purge_caveat = rewritten.purged, rewritten.purge_caveat
-        except FunesError as error:
-            report.remote_error = str(error)
+    reached = [binding for binding in bindings if binding.remote in pulled.done and not binding.read_only]
+    sent = each_remote(reached, lambda name: erase_on_remote(settings, remote=name, purge_history=purge_history))
+    report.remote_error = joined(pulled.messages | sent.messages) or None
+    if done := {name: rewritten for name, rewritten in sent.done.items() if rewritten}:
+        rewritten = total(done)
+        report.remote, report.remotes, report.damaged = rewritten.remote, list(done), rewritten.damaged
+        report.purged, report.purge_caveat = rewritten.purged and not report.remote_error, rewritten.purge_caveat
     return report
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from funes_assets.embedding.choice import wanted_change, wanted_chunk_chars
-from funes_assets.embedding.fill import EmbedReport, embed_pending, fill
+from funes_assets.embedding.fill import EmbedReport, among, embed_pending, fill
 from funes_assets.embedding.pointer import REEMBED, ROLLBACK, adopt, recut
 from recall_service.errors import ModelUnavailable, NotFound
 from recall_service.models.resolve import resolve_identity
@@ -86,9 +86,9 @@ def _change(
 
     load_embedder(settings, model)  # This host must be able to query the result, before anything is touched.
     recut(memory, model)
-    report = fill(settings, memory, model, agents=agents, progress=progress)
+    report = fill(settings, memory, model, where=among("agent", agents), progress=progress)
     if report.pending:  # Turns went on arriving. Whatever this short pass misses is ordinary pending work.
-        late = fill(settings, memory, model, agents=agents)
+        late = fill(settings, memory, model, where=among("agent", agents))
         totals = {name: getattr(report, name) + getattr(late, name) for name in ("embedded", "chunks", "by_agent")}
         report = replace(late, **totals)
     if agents is None or len(pending_chunks(memory, model, tools=settings.embedding.tools)) <= report.pending:

@@ -18,7 +18,7 @@ from recall_service.progress import Progress, Report, unwatched
 from recall_service.settings import Settings
 from recall_service.store.chunking import windows
 from recall_service.store.compaction import compact
-from recall_service.store.filters import one_of
+from recall_service.store.filters import all_of, one_of
 from recall_service.store.ledger import record_outcome
 from recall_service.store.memory import Memory
 from recall_service.store.state import ModelIdentity
@@ -54,6 +54,7 @@ def embed_pending(
     settings: Settings,
     *,
     agents: Sequence[str] | None = None,
+    remotes: Sequence[str] | None = None,
     max_chunks: int | None = None,
     deadline: float | None = None,
     progress: Progress = unwatched,
@@ -63,14 +64,14 @@ def embed_pending(
     A model that cannot be had is reported, not raised: the chunks stay searchable by words.
     """
     memory = Memory(settings.memory_dir)
-    model = memory.state.model
-    if model is None and not len(_pending(settings, memory, None, agents)):
+    model, where = memory.state.model, all_of(among("agent", agents), among("remote", remotes))
+    if model is None and not len(_pending(settings, memory, None, where)):
         return EmbedReport(None)
     try:
         model = model or _first_model(settings, memory)
-        report = fill(settings, memory, model, agents=agents, limit=max_chunks, deadline=deadline, progress=progress)
+        report = fill(settings, memory, model, where=where, limit=max_chunks, deadline=deadline, progress=progress)
     except ModelUnavailable as error:
-        report = EmbedReport(model, pending=len(_pending(settings, memory, model, agents)), unavailable=str(error))
+        report = EmbedReport(model, pending=len(_pending(settings, memory, model, where)), unavailable=str(error))
     record_outcome(settings, "embed", report.unavailable)
     return report
 
@@ -80,13 +81,13 @@ def fill(
     memory: Memory,
     model: ModelIdentity,
     *,
-    agents: Sequence[str] | None = None,
+    where: str | None = None,
     limit: int | None = None,
     deadline: float | None = None,
     progress: Progress = unwatched,
 ) -> EmbedReport:
     """Give pending chunks their vectors under `model`, in force or not. Progress is counted in distinct texts."""
-    listed = _pending(settings, memory, model, agents)
+    listed = _pending(settings, memory, model, where)
     if not len(listed):
         return EmbedReport(model)
     unseen = reuse_vectors(memory, model, listed)
@@ -102,7 +103,7 @@ def fill(
                     progress(writer.texts, len(chunk_ids))
         finally:
             writer.commit()  # Ctrl-C keeps what is done.
-    left = _pending(settings, memory, model, agents)
+    left = _pending(settings, memory, model, where)
     gained = count_by_agent(listed.filter(pc.invert(pc.is_in(listed["chunk_id"], left["chunk_id"]))))
     return EmbedReport(model, writer.texts, len(listed) - len(unseen) + writer.chunks, len(left), by_agent=gained)
 
@@ -192,8 +193,12 @@ def _first_model(settings: Settings, memory: Memory) -> ModelIdentity:
         return memory.state.model or model
 
 
-def _pending(settings: Settings, memory: Memory, model: ModelIdentity | None, agents: Sequence[str] | None) -> pa.Table:
-    where = None if agents is None else one_of("agent", agents)
+def among(column: str, names: Sequence[str] | None) -> str | None:
+    """A predicate, or None for any name."""
+    return None if names is None else one_of(column, names)
+
+
+def _pending(settings: Settings, memory: Memory, model: ModelIdentity | None, where: str | None) -> pa.Table:
     return pending_chunks(memory, model, tools=settings.embedding.tools, where=where)
 
 

@@ -12,7 +12,7 @@ from recall_service.store.indexes import SLACK_ROWS
 from recall_service.store.ledger import read_sources
 from recall_service.store.vectors import embedded_types, pending_chunks
 from recall_service.sync.open import open_memory
-from recall_service.sync.sharing import sharing_status
+from recall_service.sync.sharing import sharing_by_remote
 
 LISTED_ROWS = 50
 
@@ -56,7 +56,7 @@ def skipped_input(settings: Settings) -> Verdict:
 
 def withheld_blocks(settings: Settings) -> Verdict:
     """In the words of `funes status`, which hold nothing that was flagged."""
-    blocks = sharing.withheld if (sharing := sharing_status(settings)) else []
+    blocks = [block for sharing in sharing_by_remote(settings) for block in sharing.withheld]
     rows = [(block.agent, block.session_id, block.seq, ", ".join(block.detectors)) for block in blocks]
     return Verdict(len(rows), pl.DataFrame(rows, ["agent", "session", "seq", "detectors"], orient="row"))
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from funes_assets.ingest.backlog import find_backlog, is_just_written
@@ -21,7 +22,7 @@ from recall_service.store.integrity import count_damaged_rows
 from recall_service.store.ledger import read_sources
 from recall_service.store.memory import Memory
 from recall_service.sync.bind import check_visibility
-from recall_service.sync.binding import Binding, read_binding
+from recall_service.sync.binding import Binding, only_reads, read_bindings
 from recall_service.sync.consent import describe_waiting
 from recall_service.sync.exclusions import unused_patterns
 from recall_service.sync.mirror import own_mirror
@@ -39,14 +40,14 @@ INSTALL_TRUFFLEHOG = "brew install trufflehog, or set FUNES_TRUFFLEHOG to a v3 b
 
 
 def run_doctor(settings: Settings, program: Path) -> list[Check]:
-    binding = None
-    with suppress(FunesError):  # `_remote` reports it.
-        binding = read_binding(settings)
-    roles = usual_roles(read_only=bool(binding and binding.read_only))
-    checks = [*check_agents(settings, program, roles), *_guarded("binding", "funes bind REMOTE", _remote, settings)]
+    bindings = []
+    with suppress(FunesError):  # `_remotes` reports it.
+        bindings = read_bindings(settings)
+    roles = usual_roles(read_only=bool(bindings) and only_reads(settings))
+    checks = [*check_agents(settings, program, roles), *_guarded("binding", "funes bind REMOTE", _remotes, settings)]
     if "hooks" in roles:
         checks += _guarded("redactor", f"Check [redaction] in {settings.config_file}", _redactor, settings)
-        checks += _guarded("scanner", INSTALL_TRUFFLEHOG, _scanner, settings, fault=binding is not None)
+        checks += _guarded("scanner", INSTALL_TRUFFLEHOG, _scanner, settings, fault=bool(bindings))
         checks += _guarded("exclusions", f"Check {settings.config_file}", _exclusions, settings)
         checks += _guarded("backlog", "funes index", _backlog, settings)
     checks += _guarded("service", "funes service stop", _service, settings)
@@ -63,11 +64,14 @@ def _guarded(
         return [Check(name, "fault" if fault else "warning", str(error), fix)]
 
 
-def _remote(settings: Settings) -> Iterator[Check]:
-    if (binding := read_binding(settings)) is None:
+def _remotes(settings: Settings) -> Iterator[Check]:
+    if not (bindings := read_bindings(settings)):
         yield Check("binding", "warning", "This host is not bound, so its memory stays here.", "funes bind REMOTE")
-        return
+    for binding in bindings:
+        yield from _guarded("binding", "funes bind REMOTE", partial(_remote, binding), settings)
 
+
+def _remote(binding: Binding, settings: Settings) -> Iterator[Check]:
     on_hub = binding.remote.startswith("hf://")
     try:
         remote = open_remote(settings, binding.remote, binding.endpoint)
@@ -166,7 +170,7 @@ def _memory(settings: Settings) -> Iterator[Check]:
     if status.vectors_pending > USUAL_PENDING_CHUNKS:
         detail = f"{counted(status.vectors_pending, 'passage')} can be found by words only."
         yield Check("vectors", "warning", detail, "funes index")
-    for waiting in describe_waiting(status.sharing.stays) if status.sharing else ():
+    for waiting in (line for sharing in status.remotes for line in describe_waiting(sharing.stays)):
         yield Check("publishing", "warning", waiting, "funes push --dry-run")
     if damaged := count_damaged_rows(Memory(settings.memory_dir)):
         yield Check("checksums", "fault", f"{counted(damaged, 'stored row')} changed on disk.", REPAIR)

@@ -17,6 +17,7 @@ from recall_service.remote.segments import TARGET_BYTES, TARGET_ROWS
 from recall_service.store.erasing import in_parts
 from recall_service.store.integrity import still_stored
 from recall_service.store.schema import StoredBlock
+from recall_service.store.settling import REDACTED
 from recall_service.store.tombstones import Cover, Selector, Tombstone, among, read_tombstones
 from recall_service.sync.holds import owe_tombstone
 from recall_service.sync.keys import BLOCK_KEYS, block_keys, read_keys
@@ -114,17 +115,24 @@ def _by_id_alone(block_ids: frozenset[str], at_ms: int) -> Tombstone:
 def _segments_of(push: PushSession, selection: Selection) -> Iterator[list[StoredBlock]]:
     blocks: list[StoredBlock] = []
     chars, unread = 0, set(selection.offered["block_id"].to_pylist())
+    unrouted = selection.offered.filter(pc.field("unrouted")).select(["block_id", "project_there"])
+    projects = dict(zip(*unrouted.to_pydict().values(), strict=True))
     for batch in push.memory.block_batches(selection.offered):
         unread -= {block.block_id for block in batch}
         batch_chars = sum(len(block.text) for block in batch)
         if blocks and (chars + batch_chars > TARGET_BYTES or len(blocks) + len(batch) > TARGET_ROWS):
             yield blocks
             blocks, chars = [], 0
-        blocks += batch
+        blocks += [_filed_as_before(block, projects.get(block.block_id)) for block in batch]
         chars += batch_chars
     if blocks:
         yield blocks
     selection.damaged.update(still_stored(push.memory, unread))
+
+
+def _filed_as_before(block: StoredBlock, project: str | None) -> StoredBlock:
+    """A scrub must not tell a remote what a project that has left it is called now."""
+    return block if project is None or REDACTED in block.project else msgspec.structs.replace(block, project=project)
 
 
 def _scanners(push: PushSession) -> str:

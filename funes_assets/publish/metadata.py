@@ -10,6 +10,7 @@ from funes_assets.publish.card import is_owners_card, write_card
 from funes_assets.publish.session import PushSession
 from recall_service.remote.layout import BLOCKS, CARD, FORMAT_VERSION, MANIFEST, Manifest, host_path, manifest_for
 from recall_service.store.precedence import winning
+from recall_service.sync.binding import is_first
 from recall_service.sync.hosts import HostStatus, host_files
 from recall_service.sync.keys import BLOCK_KEYS, read_keys
 from recall_service.sync.mirror import has_moved_model
@@ -22,12 +23,23 @@ MAX_AMP_CURSORS = 100_000
 
 
 def due_manifest(push: PushSession, *, may_move: bool) -> Manifest:
-    """The remote's in this release's format, unless it has no model yet or the owner has changed this host's."""
+    """The remote's in this release's format, unless it has no model yet or the owner has changed this host's.
+
+    Such a change moves the first remote, and any other only if it was named.
+    """
     manifest, model = push.mirror.manifest, push.memory.state.model
-    moves = manifest.model is None or has_moved_model(push.mirror, push.binding)
+    is_named = model is not None and push.mirror.is_to_move_to(model)
+    leads = is_first(push.settings, push.binding.remote) and has_moved_model(push.mirror, push.binding)
+    moves = manifest.model is None or leads or is_named
     if may_move and moves and model != manifest.model:
         return manifest_for(model)
     return msgspec.structs.replace(manifest, format=FORMAT_VERSION)
+
+
+def finish_move(push: PushSession) -> None:
+    """Or this host would undo a later move by another."""
+    if push.mirror.manifest.model == push.memory.state.model:
+        push.mirror.ask_for_move(None)
 
 
 def manifest_file(push: PushSession, manifest: Manifest) -> dict[str, bytes]:
@@ -49,7 +61,8 @@ def card_file(push: PushSession, manifest: Manifest, adding: pa.Table | None = N
 def status_file(push: PushSession, sending: pa.Table, staying: pa.Table, amp_marks: Sequence[str]) -> dict[str, bytes]:
     """This host as it will stand once the push is done, if that is news."""
     held = is_withheld(staying, push.withheld().values())
-    status = host_status(push.settings, push.memory, push.mirror, staying.filter(pc.invert(held)), staying.filter(held))
+    waiting, withheld = staying.filter(pc.invert(held)), staying.filter(held)
+    status = host_status(push.settings, push.memory, push.mirror, waiting, withheld, sending)
     sent = count_by_agent(sending)
     agents = {
         agent: msgspec.structs.replace(figures, published_ms=status.written_ms) if sent[agent] else figures

@@ -1,4 +1,4 @@
-"""Writing to the bound remote: a push, finishing erasures, and merging. All of it goes through the gate."""
+"""Writing to a bound remote: a push, finishing erasures, and merging. All of it goes through the gate."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,8 +21,9 @@ from recall_service.progress import Progress, Report, unwatched
 from recall_service.remote.interface import Conflict
 from recall_service.remote.layout import CARD, FORMAT_VERSION, MANIFEST
 from recall_service.settings import Settings
-from recall_service.store.ledger import record_outcome
-from recall_service.sync.binding import writable_binding
+from recall_service.sync.approvals import drop_delivered
+from recall_service.sync.binding import find_binding, require_binding, writable_bindings
+from recall_service.sync.each import record_remote_outcome
 from recall_service.sync.outbox import release_delivered
 from recall_service.sync.outgoing import is_withheld
 
@@ -58,9 +59,19 @@ class PublishReport(Uploads, GateReport):
     damaged: dict[str, str] = field(default_factory=dict)
 
 
-def preview_gate(settings: Settings, progress: Progress = unwatched, *, gate: Gate | None = None) -> GateReport:
+def preview_gate(
+    settings: Settings, progress: Progress = unwatched, *, remote: str | None = None, gate: Gate | None = None
+) -> GateReport:
     """Pull, and scan what a push would send. Nothing is uploaded. The `gate` keeps its verdicts for that push."""
-    with _recorded(settings, success=False), push_session(settings, gate) as push:
+    with _recorded(settings, remote, success=False):
+        return scan_unpublished(settings, progress, remote=remote, gate=gate)
+
+
+def scan_unpublished(
+    settings: Settings, progress: Progress = unwatched, *, remote: str | None = None, gate: Gate | None = None
+) -> GateReport:
+    """`preview_gate` for a dry run, whose failure is no push's."""
+    with push_session(settings, remote, gate) as push:
         selection = additions.select_blocks(push, None)
         passed = additions.offer_blocks(push, selection, push.gate.screen_blocks, progress)
         report = GateReport(push.binding.remote)
@@ -69,21 +80,28 @@ def preview_gate(settings: Settings, progress: Progress = unwatched, *, gate: Ga
 
 
 def publish(
-    settings: Settings, progress: Progress = unwatched, *, only: str | None = None, gate: Gate | None = None
+    settings: Settings,
+    progress: Progress = unwatched,
+    *,
+    remote: str | None = None,
+    only: str | None = None,
+    gate: Gate | None = None,
 ) -> PublishReport:
     """Pull, send what the remote lacks, and put it in order. `only` is a predicate that narrows the new blocks."""
-    with _recorded(settings, success=not only), push_session(settings, gate) as push:
+    with _recorded(settings, remote, success=not only), push_session(settings, remote, gate) as push:
         report = _push(push, only, MAX_SMALL_SEGMENTS, progress)
     if report.damaged_blocks:  # A hook's push has nobody to tell, so `status` does.
-        record_outcome(settings, "push", DAMAGED)
+        record_remote_outcome(settings, report.remote, "push", DAMAGED)
     return report
 
 
-def erase_on_remote(settings: Settings, *, purge_history: bool = False) -> PublishReport | None:
-    """Carry `forget` and `scrub` to the remote, and send no new block. None if this host writes to no remote."""
-    if not writable_binding(settings):
+def erase_on_remote(
+    settings: Settings, *, remote: str | None = None, purge_history: bool = False
+) -> PublishReport | None:
+    """Carry `forget` and `scrub` to a remote, and send no new block. None if this host writes to no remote."""
+    if not writable_bindings(settings):
         return None
-    with _recorded(settings, success=False), push_session(settings, erasing=True) as push:
+    with _recorded(settings, remote, success=False), push_session(settings, remote, erasing=True) as push:
         report = _push(push, NO_NEW_BLOCKS, None, unwatched)
         if purge_history:
             purge = push.remote.purge_history()
@@ -92,11 +110,9 @@ def erase_on_remote(settings: Settings, *, purge_history: bool = False) -> Publi
         return report
 
 
-def finish_erasures(settings: Settings) -> PublishReport | None:
+def finish_erasures(settings: Settings, remote: str | None = None) -> PublishReport:
     """What a writer's `pull` does last. Any writer can erase what another began to, or was late to hear of."""
-    if not writable_binding(settings):
-        return None
-    with push_session(settings, erasing=True) as push:
+    with push_session(settings, remote, erasing=True) as push:
         commit = push.commit()
         report = PublishReport(push.binding.remote, tombstones=additions.add_tombstones(push, commit))
         commit.send("Forget")
@@ -104,11 +120,9 @@ def finish_erasures(settings: Settings) -> PublishReport | None:
         return report
 
 
-def merge_remote(settings: Settings) -> PublishReport | None:
-    """Merge small segments sooner than a push would. None if this host writes to no remote."""
-    if not writable_binding(settings):
-        return None
-    with push_session(settings) as push:
+def merge_remote(settings: Settings, remote: str | None = None) -> PublishReport:
+    """Merge small segments sooner than a push would."""
+    with push_session(settings, remote) as push:
         return _push(push, NO_NEW_BLOCKS, MAX_SMALL_AFTER_UPKEEP, unwatched)
 
 
@@ -134,13 +148,15 @@ def _push(push: PushSession, only: str | None, max_small: int | None, progress: 
     release_delivered(push.settings, push.mirror)
     if not only:
         push.mirror.set_restoring(False)
+        drop_delivered(push.mirror)
+        metadata.finish_move(push)
     listing = push.mirror.listing
     report.revision, report.damaged = listing.revision, listing.damaged
     return report
 
 
 def _send_new(push: PushSession, report: PublishReport, only: str | None, progress: Progress) -> None:
-    cursors = [] if only else cursors_to_publish(push.settings)
+    cursors = [] if only or push.binding.review else cursors_to_publish(push.settings, push.mirror)
     selection = additions.select_blocks(push, only)
     manifest = metadata.due_manifest(push, may_move=not only)
 
@@ -205,13 +221,14 @@ def _tally(push: PushSession, report: GateReport, selection: additions.Selection
 
 
 @contextmanager
-def _recorded(settings: Settings, *, success: bool) -> Iterator[None]:
+def _recorded(settings: Settings, name: str | None, *, success: bool) -> Iterator[None]:
     """Any failure shows in `status` as the push's, and only a whole push clears it."""
+    remote = require_binding(settings, name, writing=True).remote
     try:
         yield
     except FunesError as error:
-        if writable_binding(settings):
-            record_outcome(settings, "push", str(error))
+        if find_binding(settings, remote):
+            record_remote_outcome(settings, remote, "push", str(error))
         raise
     if success:
-        record_outcome(settings, "push")
+        record_remote_outcome(settings, remote, "push")

@@ -83,10 +83,12 @@ class PushSession:
 
 
 @contextmanager
-def push_session(settings: Settings, gate: Gate | None = None, *, erasing: bool = False) -> Iterator[PushSession]:
+def push_session(
+    settings: Settings, name: str | None = None, gate: Gate | None = None, *, erasing: bool = False
+) -> Iterator[PushSession]:
     """Refuses an unbound host, a read-only one and a remote that has become public."""
-    with own_mirror(settings, require_binding(settings, writing=True).remote).lock():
-        binding = require_binding(settings, writing=True)  # It may have changed during the wait.
+    with own_mirror(settings, require_binding(settings, name, writing=True).remote).lock():
+        binding = require_binding(settings, name, writing=True)  # It may have changed during the wait.
         mirror = own_mirror(settings, binding.remote)
         try:
             with heeding_rate_limit(settings, binding.remote, urgent=erasing or bool(owed_tombstones(mirror))):

@@ -13,7 +13,10 @@ from funes_assets.publish.merging import merge_group
 from funes_assets.publish.session import PushSession
 from recall_service.remote.layout import BLOCKS, VECTORS, Manifest, folder_of
 from recall_service.remote.segments import TARGET_BYTES, TARGET_ROWS, decode_vectors, vector_segment
+from recall_service.store.chunking import spans
 from recall_service.store.integrity import of_unit_length
+from recall_service.store.schema import text_hash
+from recall_service.store.state import ModelIdentity
 from recall_service.store.vectors import vectors_by_text
 from recall_service.sync.keys import read_keys
 from recall_service.sync.remote_tombstones import kept_tombstones
@@ -38,7 +41,7 @@ def add_vectors(push: PushSession, commit: Commit, manifest: Manifest, passed: p
     unsent = pl.DataFrame(here).join(pl.DataFrame(read_keys(push.mirror, folder)), "text_hash", "anti").unique()
     if unsent.is_empty():
         return 0
-    hashes = unsent.join(_published_texts(push, passed), "text_hash", "semi")["text_hash"].sort().to_arrow()
+    hashes = unsent.join(_published_texts(push, model, passed), "text_hash", "semi")["text_hash"].sort().to_arrow()
     # A text has at most four windows or so, of two bytes a number.
     texts_a_segment, sent = min(TARGET_ROWS, TARGET_BYTES // (8 * model.dimension)), 0
     for start in range(0, len(hashes), texts_a_segment):
@@ -65,7 +68,7 @@ def erase_vectors(push: PushSession, commit: Commit) -> None:
     current = [path for path in listed if folder_of(path) == manifest.vectors and path not in listing.damaged]
     commit.deletions += sorted(set(listed) - set(current))  # Their owners can send them again.
     if manifest.model and manifest.vectors:
-        alive = _published_texts(push)
+        alive = _published_texts(push, manifest.model)
         orphans = pl.DataFrame(read_keys(push.mirror, manifest.vectors)).join(alive, "text_hash", "anti")
         for path in [*sorted(orphans["segment"].unique()), *sorted(set(current) - push.mirror.keys.names())]:
             vectors = _read_vectors(push, [path], manifest.model.dimension)
@@ -89,10 +92,15 @@ def merge_vectors(push: PushSession, commit: Commit, max_small: int) -> None:
             commit.deletions += group
 
 
-def _published_texts(push: PushSession, *adding: pa.Table) -> pl.DataFrame:
+def _published_texts(push: PushSession, model: ModelIdentity, *adding: pa.Table) -> pl.DataFrame:
     """The `text_hash` of each chunk of the very copies that the remote has. An edit that is still at home has none."""
     copies = pl.concat(pl.DataFrame(keys.select(_COPY)) for keys in (read_keys(push.mirror, BLOCKS), *adding))
-    return pl.DataFrame(push.memory.select([*_COPY, "text_hash"])).join(copies, _COPY, "semi").select("text_hash")
+    if model.chunk_chars == push.memory.state.chunk_chars:
+        return pl.DataFrame(push.memory.select([*_COPY, "text_hash"])).join(copies, _COPY, "semi").select("text_hash")
+    heads = pl.DataFrame(push.memory.heads([*_COPY, "block_chars"])).join(copies, _COPY, "semi")
+    texts = (block.text for batch in push.memory.block_batches(heads.to_arrow()) for block in batch)
+    hashes = [text_hash(text[start:end]) for text in texts for start, end in spans(text, model.chunk_chars)]
+    return pl.DataFrame({"text_hash": hashes}, {"text_hash": pl.Int64})
 
 
 def _read_vectors(push: PushSession, paths: Sequence[str], dimension: int) -> pa.Table:

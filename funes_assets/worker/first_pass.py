@@ -9,7 +9,7 @@ from contextlib import suppress
 from funes_assets.worker.unattended import attempt, embed_step, index_step
 from recall_service.settings import Settings, load_settings
 from recall_service.startup import keep_pandas_from_lance
-from recall_service.sync.pull import pull
+from recall_service.sync.pull import pull_all
 
 # Left for the last batch to commit, before the process is killed. The memory survives that too.
 WINDING_DOWN_S = 8
@@ -35,7 +35,7 @@ def _take_steps(settings: Settings, agents: Sequence[str], steps: Sequence[str],
     if "index" in steps:
         index_step(settings, "add", agents, deadline)
     if "pull" in steps:  # Before embedding, because the remote's model wins.
-        attempt(settings, "pull", pull)
+        attempt(settings, "pull", lambda current: pull_all(current).require())
     if "embed" in steps:
         embed_step(settings, "add", deadline)
 

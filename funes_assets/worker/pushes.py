@@ -3,21 +3,26 @@
 import os
 import subprocess
 import sys
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from funes_assets.worker.lock import try_lock
 from funes_assets.worker.markers import owed_push_file
-from recall_service.remote.address import DATASETS
+from recall_service.remote.address import DATASETS, folder_name
 from recall_service.remote.interface import RateLimited
 from recall_service.settings import Settings
 from recall_service.store.database import Records
 from recall_service.store.events import record_event
-from recall_service.sync.binding import writable_binding
+from recall_service.sync.binding import Binding, writable_bindings
+from recall_service.sync.each import each_remote
 from recall_service.sync.mirror import own_mirror
 from recall_service.sync.rate_limit import LONGEST_WAIT_S
 from recall_service.sync.remote_tombstones import owed_tombstones
 from recall_service.times import now_ms
+
+if TYPE_CHECKING:
+    from funes_assets.publish.push import PublishReport
 
 # The interval starts with the second of two pushes, so that a short session's start and end both go at once.
 INTERVAL_S = 600
@@ -30,37 +35,68 @@ class _Pace(msgspec.Struct):
 
 
 def ask_for_push(settings: Settings) -> None:
-    """Push now, or leave it to the trailing push. An erasure never waits."""
-    if binding := writable_binding(settings):
-        owed_push_file(settings.home).touch()
-        if not wait_s(settings) or owed_tombstones(own_mirror(settings, binding.remote)):
-            push_now(settings)
+    """Push to each remote now, or leave it to the trailing push."""
+    if bindings := writable_bindings(settings):
+        for binding in bindings:
+            _owe(settings, binding.remote)
+        push_owed(settings)
 
 
 def wait_s(settings: Settings) -> float:
-    """Until the next push may go. A clock that was set back ends the pause."""
-    pace = _records(settings).read("pace", _Pace)
-    passed_s = (now_ms() - pace.pause_from_ms) / 1000
-    return pace.pause_s - passed_s if 0 <= passed_s < pace.pause_s else 0
+    """Until the next push that is owed may go."""
+    return min((_wait_s(settings, binding.remote) for binding in _owed(settings)), default=0)
 
 
-def push_now(settings: Settings) -> None:
+def push_owed(settings: Settings) -> None:
+    """To the remotes whose pause is over. An erasure never waits."""
     owed_push_file(settings.home).unlink(missing_ok=True)  # First, so that a hook which fires meanwhile gets another.
-    if not (binding := writable_binding(settings)):
-        return
+    due = []
+    for binding in _owed(settings):
+        if not _wait_s(settings, binding.remote) or owed_tombstones(own_mirror(settings, binding.remote)):
+            due.append(binding)
+        else:
+            _owe(settings, binding.remote)
+    each_remote(due, lambda remote: _push(settings, remote)).require()
+
+
+def _push(settings: Settings, remote: str) -> None:
+    records = _records(settings, remote)
+    records.delete(["owed"])
     from funes_assets.publish.push import publish
 
     try:
-        report = publish(settings)
+        report = publish(settings, remote=remote)
     except RateLimited as limit:
-        _records(settings).write("pace", _Pace(0, now_ms(), min(limit.wait_s or INTERVAL_S, LONGEST_WAIT_S)))
-        owed_push_file(settings.home).touch()
+        records.write("pace", _Pace(0, now_ms(), min(limit.wait_s or INTERVAL_S, LONGEST_WAIT_S)))
+        _owe(settings, remote)
         raise
     if report.segments or report.removed_segments or report.tombstones:
-        record_event(settings, "published_memory", "hook", report.counts())
-        if binding.remote.startswith(DATASETS):
-            is_second = 0 <= now_ms() - _records(settings).read("pace", _Pace).sent_ms < 2000 * INTERVAL_S
-            _records(settings).write("pace", _Pace(now_ms(), now_ms(), INTERVAL_S * is_second))
+        record_event(settings, "published_memory", "hook", report.counts() | _own_numbers(settings, report))
+        if remote.startswith(DATASETS):
+            is_second = 0 <= now_ms() - records.read("pace", _Pace).sent_ms < 2000 * INTERVAL_S
+            records.write("pace", _Pace(now_ms(), now_ms(), INTERVAL_S * is_second))
+
+
+def _own_numbers(settings: Settings, report: "PublishReport") -> dict[str, int]:
+    """Under the names that a run gives them."""
+    sent = {"blocks": report.blocks, "vectors": report.vectors, "uploaded_bytes": report.uploaded_bytes}
+    return {f"{report.remote}: {name}": count for name, count in sent.items() if len(writable_bindings(settings)) > 1}
+
+
+def _owe(settings: Settings, remote: str) -> None:
+    _records(settings, remote).put({"owed": b""})
+    owed_push_file(settings.home).touch()
+
+
+def _owed(settings: Settings) -> list[Binding]:
+    return [one for one in writable_bindings(settings) if _records(settings, one.remote).get("owed") is not None]
+
+
+def _wait_s(settings: Settings, remote: str) -> float:
+    """A clock that was set back ends the pause."""
+    pace = _records(settings, remote).read("pace", _Pace)
+    passed_s = (now_ms() - pace.pause_from_ms) / 1000
+    return pace.pause_s - passed_s if 0 <= passed_s < pace.pause_s else 0
 
 
 def arrange_trailing_push(settings: Settings) -> None:
@@ -81,5 +117,5 @@ def arrange_trailing_push(settings: Settings) -> None:
             )
 
 
-def _records(settings: Settings) -> Records:
-    return Records(settings.memory_dir, "hook")
+def _records(settings: Settings, remote: str) -> Records:
+    return Records(settings.memory_dir, f"hook/{folder_name(remote)}")

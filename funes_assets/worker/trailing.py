@@ -28,8 +28,7 @@ def _push() -> None:
 
     keep_pandas_from_lance()
     settings = load_settings()
-    if not pushes.wait_s(settings):
-        attempt(settings, "push", pushes.push_now)
+    attempt(settings, "push", pushes.push_owed)
     attempt(settings, "push", pushes.arrange_trailing_push)
 
 

@@ -12,8 +12,9 @@ import click
 from funes_assets.ingest.backlog import find_backlog
 from funes_assets.worker.first_pass import run_first_pass
 from pipelines.cli.agents_text import render_added, render_removed
+from pipelines.cli.bind import bind_with_confirmation
 from pipelines.cli.output import json_option, remark, show, yes_option
-from pipelines.cli.share import bind_with_confirmation, confirm
+from pipelines.cli.share import confirm
 from recall_service.agent_homes import AGENTS
 from recall_service.agents.install.plan import SetupReport, other_home, present_agents, set_up, usual_roles
 from recall_service.agents.install.records import read_installation
@@ -22,7 +23,7 @@ from recall_service.errors import BadInput, MissingExtra
 from recall_service.settings import Settings, load_settings
 from recall_service.store.ledger import read_outcomes
 from recall_service.sync.bind import checked_remote
-from recall_service.sync.binding import read_binding, writable_binding
+from recall_service.sync.binding import find_binding, read_bindings, writable_bindings
 
 FIRST_PASS_S = 52
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
@@ -74,12 +75,16 @@ def add(
     if (read_only or public) and not remote:
         raise click.UsageError("--read-only and --public describe a REMOTE. Name one.")
     remote = remote and checked_remote(settings, remote, read_only=read_only)
-    if (binding := read_binding(settings)) and remote in (None, binding.remote):
+    bindings = read_bindings(settings)
+    if binding := find_binding(settings, remote) if remote else next(iter(bindings), None):
         read_only, public = read_only or binding.read_only, public or binding.public
+    # The hooks serve every remote. One without patterns is replaced by the one that is named.
+    kept = [one for one in bindings if one is not binding and (binding or one.projects)]
+    reads = read_only and all(one.read_only for one in kept)
     # All is planned first, so that a bad config stops us before we bind.
-    reports, skipped = _plan(settings, agents, read_only, extras, skipping=every)
+    reports, skipped = _plan(settings, agents, reads, extras, skipping=every)
     _ask_to_replace(settings, [report.agent for report in reports], yes, dry_run)
-    result = {"remote": remote or (binding and binding.remote), "read_only": read_only, "dry_run": dry_run}
+    result = {"remote": remote or (binding and binding.remote), "read_only": reads, "dry_run": dry_run}
     if not dry_run:
         indexed, left_s = [report.agent for report in reports if "hooks" in report.roles], FIRST_PASS_S
         if remote:
@@ -176,7 +181,7 @@ def _first_pass(settings: Settings, indexed: Sequence[str], limit_s: float) -> d
     from recall_service.sync.consent import plan_push
     from recall_service.sync.outgoing import UNASKED
 
-    if steps := ["index", "embed"] * bool(indexed) + ["pull"] * bool(read_binding(settings)):
+    if steps := ["index", "embed"] * bool(indexed) + ["pull"] * bool(read_bindings(settings)):
         remark("Making a first pass of at most a minute.")
         run_first_pass(indexed, steps, limit_s)
     for task, outcome in read_outcomes(settings).items():
@@ -184,11 +189,12 @@ def _first_pass(settings: Settings, indexed: Sequence[str], limit_s: float) -> d
             remark(f"The first pass could not {task}: {outcome.error}")
     if "amp" in indexed and not settings.amp.export:
         remark(f"Amp keeps new threads on its server. To index them, set amp.export in {settings.config_file}.")
-    status, plan = memory_status(settings), plan_push(settings) if writable_binding(settings) else None
+    status = memory_status(settings)
+    plans = [plan_push(settings, binding.remote) for binding in writable_bindings(settings)]
     return {
         "sessions": status.sessions,
         "sources_left": len(find_backlog(settings, indexed).due) if indexed else 0,
         "vectors_pending": status.vectors_pending,
-        "shared_projects": list(plan.sends) if plan else [],
-        "unasked_projects": list(plan.stays.get(UNASKED, {})) if plan else [],
+        "shared_projects": [project for plan in plans for project in plan.sends],
+        "unasked_projects": [project for plan in plans for project in plan.stays.get(UNASKED, {})],
     }

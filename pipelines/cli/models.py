@@ -9,7 +9,8 @@ from pipelines.bars import bar
 from pipelines.cli.output import json_option, remark, show
 from recall_service.models.files import is_folder
 from recall_service.settings import Settings, load_settings
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import Binding, read_bindings, require_binding
+from recall_service.sync.mirror import own_mirror
 from recall_service.text import inert
 
 if TYPE_CHECKING:
@@ -17,11 +18,16 @@ if TYPE_CHECKING:
     from funes_assets.embedding.history import History
     from recall_service.store.state import ModelIdentity
 
+_remote_option = click.option(
+    "--remote", "remotes", multiple=True, help="Move this remote to the model too. Only the first follows unnamed."
+)
+
 
 @click.command()
 @click.option("--model", metavar="NAME", help="A Hub id or a folder. By default, the model in the settings.")
+@_remote_option
 @json_option
-def reembed(model: str | None, as_json: bool) -> None:
+def reembed(model: str | None, remotes: tuple[str, ...], as_json: bool) -> None:
     """Move the memory to another embedding model, from stored text.
 
     The old model answers until the new one has every vector. If it is stopped, the same command carries on.
@@ -33,11 +39,12 @@ def reembed(model: str | None, as_json: bool) -> None:
     from funes_assets.embedding import change as model_change
 
     settings = load_settings()
+    named = [require_binding(settings, remote, writing=True) for remote in remotes]
     if model and is_folder(model):
         model = str(Path(model).expanduser().absolute())
     with bar("vectors") as progress:
         report = model_change.reembed(settings, model, progress=progress)
-    _show_change(settings, report, as_json)
+    _show_change(settings, report, named, as_json)
 
 
 @click.command()
@@ -56,8 +63,9 @@ def history(as_json: bool) -> None:
 
 @click.command()
 @click.argument("state", type=int, required=False)
+@_remote_option
 @json_option
-def rollback(state: int | None, as_json: bool) -> None:
+def rollback(state: int | None, remotes: tuple[str, ...], as_json: bool) -> None:
     """Return to the model and chunking of an earlier state.
 
     STATE is a number from `funes history`; by default, the state before this one. No block is removed, and nothing
@@ -70,23 +78,30 @@ def rollback(state: int | None, as_json: bool) -> None:
     from funes_assets.embedding import change as model_change
 
     settings = load_settings()
+    named = [require_binding(settings, remote, writing=True) for remote in remotes]
     with bar("vectors") as progress:
         report = model_change.rollback(settings, state, progress=progress)
-    _show_change(settings, report, as_json)
+    _show_change(settings, report, named, as_json)
 
 
-def _show_change(settings: Settings, report: "ChangeReport", as_json: bool) -> None:
+def _show_change(settings: Settings, report: "ChangeReport", named: list[Binding], as_json: bool) -> None:
+    for binding in named:
+        own_mirror(settings, binding.remote).ask_for_move(report.model)
     moved = report.model != report.previous
     verb = "now uses" if moved else "already uses"
     show(
         report, as_json, lambda _: f"The memory {verb} {_describe(report.model)}. Texts embedded: {report.embedded:,}."
     )
-    if moved and (binding := read_binding(settings)):
+    bindings = read_bindings(settings)
+    if bindings and (moved or named):
         remark(
             "This host is read-only, so the next pull returns it to the remote's model."
-            if binding.read_only
+            if bindings[0].read_only and moved
             else "Run `funes push` to send the vectors. Other hosts follow at their next pull."
         )
+    for binding in bindings[1:] if moved else ():
+        if binding not in named and not binding.read_only:
+            remark(f"{binding.remote} keeps its model. To move it too, run this again with --remote.")
 
 
 def _describe(model: "ModelIdentity") -> str:

@@ -9,8 +9,9 @@ from recall_service.settings import load_settings
 
 @click.command()
 @click.option("--upkeep", is_flag=True, help="Then compact the memory and prune old runs, as `funes ui` does weekly.")
+@click.option("--remote", help="Pull and push this remote alone.")
 @json_option
-def nightly(upkeep: bool, as_json: bool) -> None:
+def nightly(upkeep: bool, remote: str | None, as_json: bool) -> None:
     """Run the whole pipeline once: pull, export Amp's threads, index, scan and publish.
 
     It is the job that `funes ui` schedules, for cron, a service timer or a throwaway machine. A failed pull or export
@@ -23,7 +24,7 @@ def nightly(upkeep: bool, as_json: bool) -> None:
     spare_the_collector()
     from pipelines.nightly import render_nightly, run_nightly
 
-    summary = run_nightly(load_settings(), upkeep=upkeep)
+    summary = run_nightly(load_settings(), upkeep=upkeep, remote=remote)
     show(summary, as_json, render_nightly)
     if "vectors" not in summary.errors:
         explain_vectors(summary.index)

@@ -9,9 +9,9 @@ from pipelines.cli.options import author_option, mine_option, project_option
 from pipelines.cli.output import json_option, remark, show, yes_option
 from recall_service.errors import BadInput, FunesError
 from recall_service.settings import load_settings
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import read_bindings
 from recall_service.sync.freshness import staleness
-from recall_service.sync.pull import pull
+from recall_service.sync.pull import pull_all
 from recall_service.text import JSON_MARK, byline, quote
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def pull_if_bound(settings: "Settings", *, fresh: bool = False, offline: bool = 
 
     if fresh and offline:
         raise click.UsageError("Pass --fresh or --offline, not both.")
-    if not offline and read_binding(settings):
+    if not offline and read_bindings(settings):
         try:
-            pull(settings, wait=fresh)
+            pull_all(settings, wait=fresh).require()
         except TimeoutError:
             remark("A pull or push is under way, so this is the remote as it was before that.")
         except (FunesError, OSError):  # A home that cannot be written still answers.
@@ -57,6 +57,7 @@ def note() -> None:
 @click.option("--pin", is_flag=True, help="Mark it as a standing rule of its project.")
 @click.option("--global", "is_global", is_flag=True, help="Pin it for every project.")
 @click.option("--supersedes", metavar="SESSION:SEQ", help="A passage, or a note's id, that no longer holds.")
+@click.option("--remote", help="Approve it for this remote, which its project must be routed to.")
 @json_option
 def save(
     file: BinaryIO,
@@ -65,9 +66,10 @@ def save(
     pin: bool,
     is_global: bool,
     supersedes: str | None,
+    remote: str | None,
     as_json: bool,
 ) -> None:
-    """Save Markdown from FILE or stdin, here first and then on the remote.
+    """Save Markdown from FILE or stdin, here first and then on its project's remote.
 
     \b
     Example:
@@ -82,14 +84,17 @@ def save(
     except UnicodeDecodeError:
         raise BadInput("A note must be UTF-8 text. Save the file as that, and try again.") from None
     scope = GLOBAL_PIN if is_global else PROJECT_PIN if pin else None
-    saved = save_note(load_settings(), text, project=project, checkpoint=checkpoint, supersedes=supersedes, pin=scope)
+    saved = save_note(
+        load_settings(), text, project=project, checkpoint=checkpoint, supersedes=supersedes, pin=scope, remote=remote
+    )
     show(saved, as_json, SavedNote.summary)
 
 
 @note.command()
 @click.option("--redirect", is_flag=True, help="Also send those that were written for another remote.")
+@click.option("--remote", help="Only those for this remote.")
 @json_option
-def retry(redirect: bool, as_json: bool) -> None:
+def retry(redirect: bool, remote: str | None, as_json: bool) -> None:
     """Upload the notes that are pending. Exits 1 if any still is.
 
     \b
@@ -98,7 +103,7 @@ def retry(redirect: bool, as_json: bool) -> None:
     """
     from funes_assets.curate.notes import retry_notes
 
-    notes = retry_notes(load_settings(), redirect=redirect)
+    notes = retry_notes(load_settings(), remote=remote, redirect=redirect)
     show(notes, as_json, lambda _: "\n".join(saved.summary() for saved in notes) or "No note is pending.")
     if any(saved.state != "uploaded" for saved in notes):
         raise click.exceptions.Exit(1)

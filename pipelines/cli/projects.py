@@ -5,7 +5,7 @@ import click
 from pipelines.cli.options import memory_option
 from pipelines.cli.output import json_option, remark, show
 from recall_service.settings import load_settings
-from recall_service.sync.binding import writable_binding
+from recall_service.sync.binding import writable_bindings
 from recall_service.text import counted, inert
 
 
@@ -49,5 +49,5 @@ def alias(old: str, new: str, as_json: bool) -> None:
     show(
         joined, as_json, lambda _: inert(f"Moved {counted(joined.blocks, 'block')} from {joined.old} to {joined.new}.")
     )
-    if writable_binding(settings):
+    if writable_bindings(settings):
         remark("Other hosts follow after the next push.")

@@ -37,8 +37,8 @@ COMMANDS = {
         "export": "pipelines.cli.export",
     },
     "Share": {
-        "bind": "pipelines.cli.share",
-        "unbind": "pipelines.cli.share",
+        "bind": "pipelines.cli.bind",
+        "unbind": "pipelines.cli.bind",
         "push": "pipelines.cli.push",
         "pull": "pipelines.cli.push",
         "note": "pipelines.cli.note",

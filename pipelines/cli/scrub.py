@@ -22,11 +22,12 @@ SHOWN_PLACES = 20
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Say which turns would change, and change nothing.")
 @click.option("--purge-history", is_flag=True, help="Also squash the Hub's history, which still holds the old text.")
+@click.option("--remote", help="Rewrite this remote alone now. The others follow at their next push.")
 @json_option
-def scrub(dry_run: bool, purge_history: bool, as_json: bool) -> None:
+def scrub(dry_run: bool, purge_history: bool, remote: str | None, as_json: bool) -> None:
     """Redact stored text by today's rules and both scanners, and erase the old bytes.
 
-    The remote is rewritten to match, and other hosts follow at their next pull. This cannot be undone.
+    Each remote is rewritten to match, and other hosts follow at their next pull. This cannot be undone.
 
     \b
     Example:
@@ -36,9 +37,11 @@ def scrub(dry_run: bool, purge_history: bool, as_json: bool) -> None:
     from funes_assets.curate.scrub import scrub as scrub_memory
 
     with bar("gated_segments") as progress:
-        report = scrub_memory(load_settings(), dry_run=dry_run, purge_history=purge_history, progress=progress)
+        report = scrub_memory(
+            load_settings(), remote=remote, dry_run=dry_run, purge_history=purge_history, progress=progress
+        )
     show(report, as_json, lambda _: _render(report, dry_run))
-    if report.remote and report.remote.startswith(DATASETS) and not purge_history:
+    if any(name.startswith(DATASETS) for name in report.remotes) and not purge_history:
         remark(
             "The Hub's earlier commits keep what was redacted. To destroy those, run this again with --purge-history."
         )
@@ -59,8 +62,8 @@ def _render(report: "ScrubReport", dry_run: bool) -> str:
     if report.still_flagged:
         lines += ["These are still flagged, so no push sends them. `funes forget` erases one that was sent earlier."]
         lines += _places(report.still_flagged)
-    if report.remote and not report.damaged:
-        lines.append(f"{report.remote} is up to date. Other hosts follow at their next pull.")
+    if not report.damaged:
+        lines += [f"{remote} is up to date. Other hosts follow at their next pull." for remote in report.remotes]
     return inert("\n".join(lines))
 
 

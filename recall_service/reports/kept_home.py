@@ -1,4 +1,4 @@
-"""What the owner's exclusions hold back, and what they came too late for."""
+"""What the owner's exclusions and routes hold back, and what exclusions came too late for."""
 
 from collections import Counter
 
@@ -10,7 +10,8 @@ from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory
 from recall_service.sync.exclusions import EXCLUDED, sessions_kept_home
 from recall_service.sync.keys import read_keys
-from recall_service.sync.mirror import bound_mirror
+from recall_service.sync.mirror import bound_mirrors
+from recall_service.sync.routes import read_routes
 
 
 class KeptHome(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,18 +23,21 @@ class KeptHome(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def kept_home(settings: Settings, memory: Memory) -> list[KeptHome]:
-    if (mirror := bound_mirror(settings)) is None or not (reasons := sessions_kept_home(settings, memory)):
+    if not (mirrors := bound_mirrors(settings)):
+        return []
+    if not (reasons := read_routes(settings, memory).kept_home() | sessions_kept_home(settings, memory)):
         return []
     heads = memory.heads(["session_id", "project"], one_of("session_id", reasons))
     projects = dict(zip(heads["session_id"].to_pylist(), heads["project"].to_pylist(), strict=True))
-    published = {
-        row["values"]: row["counts"] for row in read_keys(mirror, BLOCKS)["session_id"].value_counts().to_pylist()
-    }
+    published: Counter[str] = Counter()
+    for mirror in mirrors:
+        counts = read_keys(mirror, BLOCKS)["session_id"].value_counts().to_pylist()
+        published.update({row["values"]: row["counts"] for row in counts})
     sessions: Counter[tuple[str, str]] = Counter()
     on_remote: Counter[tuple[str, str]] = Counter()
     for session_id, project in projects.items():
         sessions[key := (project, reasons[session_id])] += 1
-        on_remote[key] += published.get(session_id, 0) * (reasons[session_id] == EXCLUDED)
+        on_remote[key] += published[session_id] * (reasons[session_id] == EXCLUDED)
     return [
         KeptHome(project=project, reason=reason, sessions=count, on_remote=on_remote[project, reason])
         for (project, reason), count in sorted(sessions.items())

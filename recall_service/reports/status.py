@@ -16,7 +16,7 @@ from recall_service.store.ledger import Outcome, Skipped, SourceRecord, read_out
 from recall_service.store.vectors import pending_chunks
 from recall_service.sync.freshness import is_other, staleness
 from recall_service.sync.open import open_memory
-from recall_service.sync.sharing import Sharing, sharing_status
+from recall_service.sync.sharing import Sharing, sharing_by_remote
 
 MAX_LISTED = 50
 # Smaller than this, a source may be only the header of a session that was opened and closed.
@@ -52,6 +52,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     agents: list[AgentCounts]
     stale: str | None = None
     sharing: Sharing | None = None
+    """The first of the `remotes`."""
+    remotes: list[Sharing] = []
     kept_home: list[KeptHome] = []
     scrub_advice: str | None = None
     service: ServiceState | None = None
@@ -90,11 +92,12 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
     )
     if is_other(settings, memory):
         return status
-    sources = read_sources(settings)
+    sources, remotes = read_sources(settings), sharing_by_remote(settings)
     losses = [loss for source in sources for loss in source.losses]
     return msgspec.structs.replace(
         status,
-        sharing=sharing_status(settings),
+        sharing=next(iter(remotes), None),
+        remotes=remotes,
         kept_home=kept_home(settings, opened),
         scrub_advice=scrub_advice(settings),
         service=service_state(settings.home),

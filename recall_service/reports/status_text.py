@@ -10,7 +10,7 @@ from recall_service.text import counted, inert, one_line
 from recall_service.times import age
 
 SHOWN = 10
-CELL_CHARS = 40
+CELL_CHARS, NAME_CHARS = 40, 200
 
 
 def render_status(status: Status) -> str:
@@ -24,7 +24,8 @@ def render_status(status: Status) -> str:
     lines += [f"Service: {status.service.summary()}"] if status.service else []
     held = [(row.host, row.agent, f"{row.sessions:,}", f"{row.chunks:,}", age(row.newest_ms)) for row in status.agents]
     lines += _table(("host", "agent", "sessions", "chunks", "newest turn"), held)
-    lines += _sharing(status.sharing) if status.sharing else []
+    lines += _remotes(status.remotes) if len(status.remotes) > 1 else []
+    lines += [line for sharing in status.remotes for line in _sharing(sharing)]
     kept = [f"{one_line(row.project)}: {counted(row.sessions, 'session')}, {row.reason}" for row in status.kept_home]
     late = [f"{one_line(row.project)}: {counted(row.on_remote, 'block')}" for row in status.kept_home if row.on_remote]
     lines += _listed("Kept at home", kept)
@@ -38,8 +39,23 @@ def render_status(status: Status) -> str:
     return inert("\n".join(lines))
 
 
+def _remotes(remotes: Sequence[Sharing]) -> list[str]:
+    rows = [
+        (
+            one.remote,
+            ", ".join(one.projects) or "all others",
+            *(f"{count:,}" for count in (one.blocks, one.unpublished, len(one.withheld))),
+            _when(one.pulled_ms),
+            "failing" if one.error else "ok",
+        )
+        for one in remotes
+    ]
+    return _table(("remote", "projects", "blocks", "to publish", "withheld", "pulled", "state"), rows, NAME_CHARS)
+
+
 def _sharing(sharing: Sharing) -> list[str]:
-    kind = " (read-only)" * sharing.read_only + " (public)" * sharing.public
+    kind = " (read-only)" * sharing.read_only + " (public)" * sharing.public + " (reviewed)" * sharing.review
+    kind += f" for {', '.join(sharing.projects)}" if sharing.projects else ""
     lines = ["", f"Bound to {sharing.remote}{kind}; last pulled {_when(sharing.pulled_ms)}"]
     if not sharing.read_only:
         lines.append(f"{counted(sharing.unpublished, 'block')} to publish, {len(sharing.withheld):,} withheld")
@@ -68,10 +84,10 @@ def _when(ts_ms: int | None) -> str:
     return "never" if ts_ms is None else age(ts_ms)
 
 
-def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+def _table(titles: Sequence[str], rows: Sequence[Sequence[str]], cell_chars: int = CELL_CHARS) -> list[str]:
     if not rows:
         return []
-    rows = [[one_line(cell, CELL_CHARS) for cell in row] for row in rows]  # Another host chose these names.
+    rows = [[one_line(cell, cell_chars) for cell in row] for row in rows]  # Another host chose these names.
     widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
     return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in (titles, *rows))]
 

@@ -16,7 +16,12 @@ from recall_service.store.schema import ALIAS, PULLED, StoredBlock
 class Alias(msgspec.Struct, frozen=True):
     new: str
     trusted: bool
-    """A remote that this host only reads may be anyone's, and names only what was pulled."""
+    """Whether it renames this host's own blocks. A remote that this host only reads may be anyone's."""
+    remote: str | None = None
+    """Where it was pulled from. It renames nothing that was pulled from another."""
+
+    def renames(self, pulled_from: str | None) -> bool:
+        return self.trusted if pulled_from is None else self.remote in (None, pulled_from)
 
 
 class Aliases(msgspec.Struct):
@@ -24,9 +29,10 @@ class Aliases(msgspec.Struct):
     lapsed: dict[str, str] = {}
     """New names by old, of aliases that were erased. Their blocks have moved, and the old name still excludes them."""
 
-    def resolve(self, project: str, *, pulled: bool = False) -> str:
+    def resolve(self, project: str, *, pulled: bool = False, remote: str | None = None) -> str:
+        """For this host's own blocks, or for `pulled` ones: those of one remote, or of any."""
         met = [project]
-        while (alias := self.by_old_name.get(met[-1])) and (alias.trusted or pulled):
+        while (alias := self.by_old_name.get(met[-1])) and ((pulled and not remote) or alias.renames(remote)):
             if alias.new in met:  # Two hosts joined them at once, each its own way round.
                 return min(met[met.index(alias.new) :])
             met.append(alias.new)
@@ -38,13 +44,22 @@ class Aliases(msgspec.Struct):
         moved = {*self.lapsed.items(), *((old, old) for old in self.by_old_name)}
         return {project, name, *(old for old, new in moved if self.resolve(new, pulled=True) == name)}
 
+    def trusted(self) -> "Aliases":
+        return Aliases({old: alias for old, alias in self.by_old_name.items() if alias.trusted})
+
+    def remotes_naming(self, project: str) -> set[str]:
+        """Those from which an alias was pulled that joins it to another name."""
+        aliases = (self.by_old_name.get(name) for name in self.names_of(project))
+        return {alias.remote for alias in aliases if alias and alias.remote}
+
     def all_names(self, projects: Iterable[str]) -> set[str]:
         return {name for project in projects for name in self.names_of(project)}
 
     def filed(self, block: StoredBlock) -> StoredBlock:
         if block.project not in self.by_old_name or block.block_type == ALIAS:
             return block
-        return msgspec.structs.replace(block, project=self.resolve(block.project, pulled=block.origin == PULLED))
+        project = self.resolve(block.project, pulled=block.origin == PULLED, remote=block.remote)
+        return msgspec.structs.replace(block, project=project)
 
 
 def read_aliases(memory_folder: Path) -> Aliases:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from recall_service.store.checkouts import (
@@ -23,6 +23,41 @@ def matching(patterns: Sequence[str], names: Iterable[str | None], cwd: str | No
     return [pattern for pattern in patterns if _matches(pattern, known, cwd)]
 
 
+def surely_matching(patterns: Sequence[str], names: Collection[str], cwd: str | None) -> list[str]:
+    """`matching` without its guesses, for patterns that send text somewhere."""
+
+    def covers(pattern: str) -> bool:
+        if is_folder_pattern(pattern):
+            return cwd is not None and _is_surely_below(cwd, _expanded(pattern))
+        wanted = _project_pattern(pattern)
+        return any(_like(name, wanted) or _like(folder_name(name), wanted) for name in names)
+
+    return list(filter(covers, patterns))
+
+
+def is_narrower(pattern: str, other: str) -> bool:
+    """Whether the other covers all that it does, and more."""
+    return includes(other, pattern) and not includes(pattern, other)
+
+
+def includes(pattern: str, other: str) -> bool:
+    """Whether it covers all that the other does, going by their spelling alone."""
+    if is_folder_pattern(other):
+        return pattern == "*" or (is_folder_pattern(pattern) and _is_inside(_expanded(other), _expanded(pattern)))
+    return bool(surely_matching([pattern], [_project_pattern(other)], None))
+
+
+def is_folder_pattern(pattern: str) -> bool:
+    return bool(_FOLDER_PATTERN.match(pattern))
+
+
+def settled(pattern: str) -> str:
+    """In a form that means the same in every folder and environment."""
+    if is_folder_pattern(pattern) or pattern.split("/")[0] in (".", ".."):
+        return os.path.abspath(expanded) if (expanded := _expanded(pattern))[0] not in "~$" else expanded  # noqa: PTH100
+    return _project_pattern(pattern)
+
+
 def is_excluded(patterns: Sequence[str], project: str, cwd: str | None) -> bool:
     return bool(matching(patterns, [project], cwd))
 
@@ -35,8 +70,7 @@ def is_untestable(patterns: Sequence[str], repository: str | None, cwd: str | No
 
 def _matches(pattern: str, names: list[str], cwd: str | None) -> bool:
     if _FOLDER_PATTERN.match(pattern):
-        # Unlike Path's, this leaves an unknown ~name alone.
-        return cwd is not None and _is_below(cwd, os.path.expanduser(os.path.expandvars(pattern)))  # noqa: PTH111
+        return cwd is not None and _is_below(cwd, _expanded(pattern))
     wanted = _project_pattern(pattern)
     ownerless = not any("/" in name for name in names)
     # Where the checkout was gone by the time of indexing, `acme/shop` is known only as `shop`.
@@ -52,17 +86,25 @@ def _matches(pattern: str, names: list[str], cwd: str | None) -> bool:
     return any(_like(name, wanted) or _like(folder_name(name), wanted) for name in known if name)
 
 
-def _is_below(cwd: str, folder: str) -> bool:
+def _expanded(pattern: str) -> str:
+    return os.path.expanduser(os.path.expandvars(pattern))  # noqa: PTH111 - unlike Path's, it leaves an unknown ~name alone.
+
+
+def _is_inside(place: str, folder: str) -> bool:
+    return is_within(place.casefold(), folder.casefold()) or _like(f"{slashed(place)}/", f"{slashed(folder)}/*")
+
+
+def _is_surely_below(cwd: str, folder: str) -> bool:
     worktree, checkout = worktree_layout(cwd), find_checkout(cwd)
     places = {cwd, os.path.realpath(cwd), *([worktree.main] if worktree and worktree.main else [])}
     places |= {checkout.main} if checkout else set()
-    spellings = {folder, os.path.realpath(folder)}
-    if any(
-        is_within(place.casefold(), spelling.casefold()) or _like(f"{slashed(place)}/", f"{slashed(spelling)}/*")
-        for place in places
-        for spelling in spellings
-    ):
+    return any(_is_inside(place, spelling) for place in places for spelling in (folder, os.path.realpath(folder)))
+
+
+def _is_below(cwd: str, folder: str) -> bool:
+    if _is_surely_below(cwd, folder):
         return True
+    worktree, spellings = worktree_layout(cwd), {folder, os.path.realpath(folder)}
     if not _is_gone(cwd):
         return False
     # A worktree that was kept elsewhere has only its repository's name left.

@@ -1,5 +1,7 @@
 """Filing stored blocks under a better name for their project."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from recall_service.store.aliases import Alias, Aliases, read_aliases, write_aliases
@@ -13,10 +15,12 @@ from recall_service.store.writer import rewrite_blocks
 ALIAS_BLOCKS = f"session_id >= '{ALIAS}-' AND session_id < '{ALIAS}.' AND block_type = '{ALIAS}'"
 
 
-def apply_aliases(memory: Memory, *, trusted: bool) -> int:
-    """Take up the aliases that are stored, and count the blocks that move. `trusted` is said of the pulled ones."""
+def apply_aliases(memory: Memory, *, trusted: Callable[[StoredBlock], bool]) -> int:
+    """Take up the aliases that are stored, and count the blocks that move. `trusted` is asked of the pulled ones."""
     stored = sorted(memory.blocks(ALIAS_BLOCKS), key=lambda block: (block.ts_ms, block.block_id))
-    aliases = Aliases({block.text: Alias(block.project, trusted or block.origin != PULLED) for block in stored})
+    aliases = Aliases(
+        {one.text: Alias(one.project, one.origin != PULLED or trusted(one), one.remote) for one in stored}
+    )
     if aliases.by_old_name == (before := read_aliases(memory.folder)).by_old_name:
         return 0
     erased = before.by_old_name.keys() - aliases.by_old_name.keys()

@@ -20,7 +20,7 @@ def settle(kept: StoredBlock, offered: StoredBlock) -> StoredBlock:
     if (offered.scrubbed, offered.edition) != (kept.scrubbed, kept.edition):
         return replace(_claimed(offered, kept, offered), source_digest=offered.source_digest or kept.source_digest)
     # Only a scrub or a correction may change whose session, project or host a block is filed under.
-    return _claimed(replace(kept, text=offered.text, revision=offered.revision), kept, offered)
+    return _claimed(replace(kept, text=offered.text, revision=offered.revision, remote=offered.remote), kept, offered)
 
 
 def settle_reads(first: StoredBlock, second: StoredBlock) -> StoredBlock:
@@ -82,7 +82,9 @@ def _was_inline(read: StoredBlock, kept: StoredBlock) -> bool:
 def _claimed(content: StoredBlock, kept: StoredBlock, offered: StoredBlock) -> StoredBlock:
     owner = max(kept, offered, key=lambda block: CLAIM[block.origin])
     cwd = content.cwd if content.origin == owner.origin and content.cwd else owner.cwd
-    return replace(content, origin=owner.origin, remote=owner.remote, cwd=cwd, source_digest=owner.source_digest)
+    # A pulled block belongs to the remote whose words it has, so that those go to no other.
+    remote = content.remote if content.origin == owner.origin == PULLED else owner.remote
+    return replace(content, origin=owner.origin, remote=remote, cwd=cwd, source_digest=owner.source_digest)
 
 
 def _with_known_labels(read: StoredBlock, kept: StoredBlock) -> StoredBlock:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,10 +21,11 @@ from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.schema import PULLED
 from recall_service.store.tombstones import COVER_COLUMNS, Cover, Tombstone
-from recall_service.sync.binding import Binding, read_binding, write_binding
+from recall_service.sync.binding import Binding, find_binding, write_bindings
 from recall_service.sync.mirror import Mirror, other_mirror, own_mirror
-from recall_service.sync.outgoing import UNASKED, count_by_project, history_by_project, lacking, pulled_from, staying
+from recall_service.sync.outgoing import UNASKED, count_by_project, lacking, pulled_from, staying
 from recall_service.sync.presence import is_folder, is_lost, mark_folder
+from recall_service.sync.rebinding import effects_of, rebinding
 from recall_service.sync.remote_tombstones import checked_tombstone
 from recall_service.sync.unbind import Parting, plan_unbinding, unbind
 from recall_service.times import now_ms
@@ -36,7 +37,7 @@ class BindPlan:
 
     remote: str
     leaves: Parting | None
-    """The remote that this host is bound to now, if it is another."""
+    """The remote whose place it takes."""
     uploads: dict[str, int] = field(default_factory=dict)
     """This host's history that pushes would send, by project."""
     erases: int = 0
@@ -45,22 +46,35 @@ class BindPlan:
     """It no longer holds the memory that this host knew there."""
     restores: dict[str, int] = field(default_factory=dict)
     """What was pulled from it before it was lost, and would be sent back, by project."""
+    left_behind: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Published blocks whose route changes, by the remote that keeps them and project."""
+    warnings: list[str] = field(default_factory=list)
 
 
-def plan_binding(settings: Settings, name: str, *, read_only: bool = False, public: bool = False) -> BindPlan:
-    remote, old = checked_remote(settings, name, read_only=read_only), read_binding(settings)
-    leaves = plan_unbinding(settings) if old and old.remote != remote else None
+def plan_binding(
+    settings: Settings,
+    name: str,
+    *,
+    read_only: bool = False,
+    public: bool = False,
+    patterns: Sequence[str] = (),
+    review: bool | None = None,
+) -> BindPlan:
+    remote = checked_remote(settings, name, read_only=read_only)
+    change = rebinding(settings, Binding(remote=remote, read_only=read_only, public=public), patterns, review)
+    leaves = plan_unbinding(settings, change.replaced.remote) if change.replaced else None
     memory, mirror = Memory(settings.memory_dir), own_mirror(settings, remote)
-    files, tombstones = _look_at(settings, remote, at_tombstones=old is None or leaves is not None)
+    files, tombstones = _look_at(settings, remote, at_tombstones=change.old is None)
     own = memory.heads(COVER_COLUMNS, f"origin != {literal(PULLED)}")
-    erases = Cover(tombstones).has_rows(own).true_count
-    if read_only:
-        return BindPlan(remote, leaves, erases=erases)
-    lost = _starts_anew(mirror, files)
-    if old and _carries_on(old, remote, public=public) and not lost:
-        return BindPlan(remote, leaves, count_by_project(staying(lacking(settings, memory, mirror), UNASKED)))
-    restores = _pulled_by_project(mirror) if lost else {}
-    return BindPlan(remote, leaves, history_by_project(settings, memory), erases, lost, restores)
+    effects, lost = effects_of(settings, change), not read_only and _starts_anew(mirror, files)
+    if read_only or change.new.review:
+        uploads = {}
+    elif change.carries_on and not lost:
+        uploads = count_by_project(staying(lacking(settings, memory, mirror), UNASKED))
+    else:
+        uploads = effects.history
+    erases, restores = Cover(tombstones).has_rows(own).true_count, _pulled_by_project(mirror) if lost else {}
+    return BindPlan(remote, leaves, uploads, erases, lost, restores, effects.left_behind, effects.warnings)
 
 
 def bind(
@@ -69,35 +83,37 @@ def bind(
     *,
     read_only: bool = False,
     public: bool = False,
-    projects: Collection[str] | None = None,
+    patterns: Sequence[str] = (),
+    review: bool | None = None,
+    agreed: Collection[str] | None = None,
 ) -> Binding:
     """Create the remote if need be, and remember it. The caller has had `plan_binding` agreed to.
 
-    `projects` are those whose history may leave. None means all of it, also what is indexed later.
+    `agreed` are the projects whose history may leave. None means all of it, also what is indexed later.
     """
     address = checked_remote(settings, name, read_only=read_only)
     remote, mirror = _open(settings, address), own_mirror(settings, address)
     if not read_only:
         remote.create()
-    if (old := read_binding(settings)) is None or old.remote != address:  # Else it was checked, at its own endpoint.
+    if find_binding(settings, address) is None:  # Else it was checked, at its own endpoint.
         refuse_upstream(settings, address)
-    binding = Binding(
+    wanted = Binding(
         remote=address,
         endpoint=remote.endpoint,
         read_only=read_only,
         public=public,
         activations=len(Memory(settings.memory_dir).state.history),
-        history_until_ms=None if projects is None else now_ms(),
-        agreed_projects=tuple(sorted(read_aliases(settings.memory_dir).all_names(projects or ()))),
+        history_until_ms=None if agreed is None else now_ms(),
+        agreed_projects=tuple(sorted(read_aliases(settings.memory_dir).all_names(agreed or ()))),
     )
-    check_visibility(binding, public=(head := remote.head()).public)
+    check_visibility(wanted, public=(head := remote.head()).public)
     settings.create_home()
     with mirror.lock():
-        if (old := read_binding(settings)) and old.remote != address:
-            unbind(settings)
-        elif old:
-            binding = msgspec.structs.replace(binding, activations=old.activations)
-        if old and projects is not None and _carries_on(old, address, public=public):
+        change = rebinding(settings, wanted, patterns, review)
+        if change.replaced:
+            unbind(settings, change.replaced.remote)
+        binding = change.new
+        if (old := change.old) and agreed is not None and change.carries_on:
             binding = msgspec.structs.replace(
                 binding,
                 history_until_ms=old.history_until_ms,
@@ -111,19 +127,19 @@ def bind(
             mark_folder(mirror)
         # A cache from `--memory` would never be pulled again, and so would keep what is forgotten later.
         shutil.rmtree(other_mirror(settings, address).memory_dir, ignore_errors=True)
-        write_binding(settings, binding)
+        write_bindings(settings, [binding if one.remote == address else one for one in change.bindings])
     return binding
 
 
 def checked_remote(settings: Settings, name: str, *, read_only: bool = False) -> str:
     """Its one spelling. A slip of the hand must not make a folder of transcripts, least of all in a checkout."""
-    remote, old = canonical(name), read_binding(settings)
+    remote, old = canonical(name), find_binding(settings, name)
     if not is_folder(remote):
         return remote
     folder = Path(remote)
     if folder.is_relative_to(settings.home.resolve()):
         raise BadInput("A remote cannot lie inside the funes home. Choose another folder.")
-    if read_only or os.path.lexists(folder / MANIFEST) or (old and old.remote == remote and not old.read_only):
+    if read_only or os.path.lexists(folder / MANIFEST) or (old and not old.read_only):
         return remote
     if "/" not in name.rstrip("/") and os.sep not in name.rstrip(os.sep):
         raise BadInput(f"{name[:80]!r} is not a remote. Give a Hub dataset (org/repo), or a folder as ./path or /path.")
@@ -154,15 +170,10 @@ def _pulled_by_project(mirror: Mirror) -> dict[str, int]:
     return count_by_project(heads.filter(pulled_from(mirror.remote)))
 
 
-def _carries_on(old: Binding, remote: str, *, public: bool) -> bool:
-    """Whether what was agreed to for the old binding holds for the new one."""
-    return old.remote == remote and not old.read_only and old.public >= public
-
-
 def _open(settings: Settings, address: str) -> Remote:
     """Binding again from a shell that lacks the server's variable must not move the remote to the default one."""
-    old = read_binding(settings)
-    return open_remote(settings, address, old.endpoint if old and old.remote == address else None)
+    old = find_binding(settings, address)
+    return open_remote(settings, address, old.endpoint if old else None)
 
 
 def _look_at(settings: Settings, address: str, *, at_tombstones: bool) -> tuple[Files, list[Tombstone]]:

@@ -18,18 +18,18 @@ from recall_service.settings import Settings
 from recall_service.store.compaction import compact
 from recall_service.store.memory import BATCH_BLOCKS, BATCH_CHARS, Memory
 from recall_service.store.precedence import COPY
-from recall_service.store.refiling import apply_aliases
 from recall_service.store.schema import StoredBlock
 from recall_service.store.state import ModelIdentity
 from recall_service.store.tombstones import Cover
 from recall_service.store.vectors import pending_chunks, put_vectors, reuse_vectors
 from recall_service.store.writer import activate_model, put_blocks, rechunk
 from recall_service.sync import keys
-from recall_service.sync.binding import Binding
+from recall_service.sync.binding import Binding, is_first
 from recall_service.sync.holds import take_tombstones
 from recall_service.sync.mirror import FOLLOWED, Mirror, has_moved_model
 from recall_service.sync.pull_report import PullReport
 from recall_service.sync.remote_tombstones import checked_tombstone, keep_tombstone, kept_tombstones, remote_tombstones
+from recall_service.sync.routes import take_up_aliases
 
 DOWNLOADS_AHEAD = 3
 Decoded = TypeVar("Decoded")
@@ -40,7 +40,7 @@ class Download:
         self, settings: Settings, mirror: Mirror, remote: Remote, revision: str, files: Files, report: PullReport
     ) -> None:
         self._mirror, self._remote, self._revision, self._files, self._report = mirror, remote, revision, files, report
-        self._tools = settings.embedding.tools
+        self._settings, self._tools = settings, settings.embedding.tools
         self._memory = Memory(mirror.memory_dir)
         self._before = mirror.listing.files
 
@@ -50,13 +50,12 @@ class Download:
         self._take_documents()
         self._take_tombstones()
         manifest, state, chunks_before = self._mirror.manifest, self._memory.state, self._memory.count()
-        ahead = manifest.model != state.model and has_moved_model(self._mirror, binding)
+        is_cache = self._memory.folder != self._settings.memory_dir
+        leads = is_cache or state.model is None or is_first(self._settings, binding.remote)
+        ahead = leads and manifest.model != state.model and has_moved_model(self._mirror, binding)
         model = None if ahead else manifest.model
-        if (
-            model
-            and model != state.model
-            and {state.chunk_chars, (state.model or model).chunk_chars} != {model.chunk_chars}
-        ):
+        follows = leads and model != state.model
+        if model and follows and {state.chunk_chars, (state.model or model).chunk_chars} != {model.chunk_chars}:
             rechunk(self._memory, model.chunk_chars)
         # The keys of a segment that is gone or was written to say nothing about the remote any more.
         known = self._mirror.keys.names()
@@ -65,10 +64,10 @@ class Download:
         self._mirror.keys.delete(stale)
         if held is not None:
             self._take_blocks(sorted(self._listed(BLOCKS) - (known - stale)), held, progress)
-            apply_aliases(self._memory, trusted=not binding.read_only)
-        if model and manifest.vectors:
+            take_up_aliases(self._settings, self._memory)
+        if model and manifest.vectors and (leads or model == state.model or self._memory.vectors(model) is not None):
             self._take_vectors(model, manifest.vectors)
-            if model != state.model:  # Last, so that the old model answers until the new one can.
+            if follows:  # Last, so that the old model answers until the new one can.
                 activate_model(self._memory, model, FOLLOWED)
                 self._report.model = model.name
         # After a large pull, one merge is cheap beside it and leaves recall as quick as on the host that wrote it.

@@ -68,7 +68,7 @@ def _covered(settings: Settings, memory: Memory, patterns: tuple[str, ...]) -> I
     for row in rows.group_by(rows.column_names).aggregate([]).to_pylist():
         if (place := (row["project"], row["repository"], row["cwd"])) not in verdicts:
             today = finder.find(row["cwd"])
-            repository = row["repository"] or today.repository or _recorded_by_format_1(row["project"], today.name)
+            repository = row["repository"] or today.repository or recorded_by_format_1(row["project"], today.name)
             names = {*aliases.names_of(row["project"]), repository, today.repository and today.name, today.repository}
             verdicts[place] = matching(patterns, names, row["cwd"]), is_untestable(patterns, repository, row["cwd"])
             if by := verdicts[place][0]:
@@ -96,7 +96,7 @@ def _unnamed_forks(memory: Memory, session_ids: set[str]) -> set[str]:
     return {session_id for session_id, block_id in shared if block_id in owned}
 
 
-def _recorded_by_format_1(project: str, by_folder: str) -> str | None:
+def recorded_by_format_1(project: str, by_folder: str) -> str | None:
     """It had no column for the repository, and named the project after it. A guessed namesake does not count."""
     return project if "/" in project and project != by_folder else None
 

@@ -11,35 +11,43 @@ from recall_service.caller import caller_environ
 from recall_service.errors import MemoryUnusable
 from recall_service.remote.address import canonical
 from recall_service.settings import Settings
-from recall_service.sync.binding import read_binding
-from recall_service.sync.mirror import Mirror, bound_mirror, other_mirror
+from recall_service.sync.binding import find_binding
+from recall_service.sync.mirror import Mirror, bound_mirrors, other_mirror, own_mirror
 from recall_service.times import age, now_ms
 
 STALE_AFTER_S = 3600
 
 
 def is_other(settings: Settings, name: str | None) -> bool:
-    """Whether `--memory NAME` means someone else's memory. The bound remote is read through this host's own."""
-    return name is not None and ((binding := read_binding(settings)) is None or binding.remote != canonical(name))
+    """Whether a read is of something other than this home's memory. `--memory` on a bound remote reads that alone."""
+    return name is not None
+
+
+def mirrors_of(settings: Settings, name: str | None) -> list[Mirror]:
+    """Those whose pulls keep what is read up to date."""
+    if name is None:
+        return bound_mirrors(settings)
+    binding = find_binding(settings, name)
+    return [own_mirror(settings, binding.remote) if binding else other_mirror(settings, canonical(name))]
 
 
 def mirror_of(settings: Settings, name: str | None) -> Mirror | None:
-    return other_mirror(settings, canonical(name)) if name and is_other(settings, name) else bound_mirror(settings)
+    return next(iter(mirrors_of(settings, name)), None)
 
 
 def refresh_in_background(settings: Settings, name: str | None = None) -> None:
-    """Start a pull that outlives this process, if the last try is long enough ago."""
-    if (mirror := mirror_of(settings, name)) is None:
-        return
-    last = mirror.last_pull
-    if 0 <= (now_ms() - last.tried_ms) / 1000 < settings.recall.refresh_after_s:
+    """Start a pull that outlives this process, of each remote whose last try is long enough ago."""
+    tried = [(mirror, mirror.last_pull) for mirror in mirrors_of(settings, name)]
+    due = [one for one in tried if not 0 <= (now_ms() - one[1].tried_ms) / 1000 < settings.recall.refresh_after_s]
+    if not due:
         return
 
     variables = {"FUNES_HOME": str(settings.home), "FUNES_HUB_ENDPOINT": settings.hub.endpoint or ""}
     with suppress(OSError, MemoryUnusable):  # A home that cannot be written still answers.
-        mirror.records.write("last-pull", msgspec.structs.replace(last, tried_ms=now_ms()))
+        for mirror, last in due:
+            mirror.records.write("last-pull", msgspec.structs.replace(last, tried_ms=now_ms()))
         puller = subprocess.Popen(
-            [sys.executable, "-P", "-m", "recall_service.sync.refresh", mirror.remote],
+            [sys.executable, "-P", "-m", "funes_assets.worker.refresh", *(mirror.remote for mirror, _ in due)],
             env={**caller_environ(), **variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -50,9 +58,11 @@ def refresh_in_background(settings: Settings, name: str | None = None) -> None:
 
 
 def staleness(settings: Settings, name: str | None = None) -> str | None:
-    """A sentence for the reader, when the last pull failed or is old."""
-    if (mirror := mirror_of(settings, name)) is None:
-        return None
+    """A sentence for the reader on each remote whose last pull failed or is old."""
+    return " ".join(filter(None, (_staleness(settings, mirror) for mirror in mirrors_of(settings, name)))) or None
+
+
+def _staleness(settings: Settings, mirror: Mirror) -> str | None:
     last = mirror.last_pull
     if last.succeeded_ms is None:
         return f"Nothing has been pulled from {mirror.remote} yet. {last.error or 'Run `funes pull`.'}"

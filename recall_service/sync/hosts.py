@@ -1,12 +1,13 @@
 """The status file that each host keeps on the remote, read from this host's cache."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
 from recall_service.remote.layout import HOSTS
 from recall_service.settings import Settings
-from recall_service.sync.mirror import Mirror, bound_mirror
+from recall_service.sync.mirror import Mirror, bound_mirrors
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 Moment = Annotated[int, msgspec.Meta(ge=0, le=253_402_300_799_999)]
@@ -36,13 +37,17 @@ class HostStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_fleet(settings: Settings) -> list[HostStatus]:
-    """Each host as of its last push that this host has pulled."""
-    mirror = bound_mirror(settings)
-    return list(host_files(mirror).values()) if mirror else []
+    """Each host as of its last push that this host has pulled, from any remote."""
+    hosts = sorted(_reports(bound_mirrors(settings)), key=lambda host: host.written_ms)
+    return list({host.host: host for host in hosts}.values())
 
 
-def published_amp_cursors(settings: Settings) -> set[str]:
-    return {mark for host in read_fleet(settings) for mark in host.amp_marks}
+def published_amp_cursors(mirrors: Sequence[Mirror]) -> set[str]:
+    return {mark for host in _reports(mirrors) for mark in host.amp_marks}
+
+
+def _reports(mirrors: Sequence[Mirror]) -> list[HostStatus]:
+    return [host for mirror in mirrors for host in host_files(mirror).values()]
 
 
 def host_files(mirror: Mirror) -> dict[str, HostStatus]:

@@ -36,21 +36,28 @@ def vector_keys(vectors: pa.Table) -> pa.Table:
 
 
 def save_keys(mirror: Mirror, path: str, keys: pa.Table) -> None:
+    mirror.keys.put({path: packed(keys)})
+
+
+def packed(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, keys.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(keys)
-    mirror.keys.put({path: bytes(sink.getvalue())})
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def unpacked(mirror: Mirror, content: bytes) -> pa.Table:
+    try:
+        return pa.ipc.open_stream(content).read_all()
+    except (pa.ArrowInvalid, OSError):
+        raise mirror.damaged() from None
 
 
 def read_keys(mirror: Mirror, folder: str) -> pa.Table:
     """The keys of every known segment in one of the remote's folders, each with its `segment`."""
     schema = BLOCK_KEYS if folder == BLOCKS else VECTOR_KEYS
     saved = mirror.keys.items(folder)
-    try:
-        paths, tables = list(saved), [pa.ipc.open_stream(content).read_all() for content in saved.values()]
-    except (pa.ArrowInvalid, OSError):
-        raise mirror.damaged() from None
-    tables = [with_every_column(table, schema) for table in tables]
+    paths, tables = list(saved), [with_every_column(unpacked(mirror, content), schema) for content in saved.values()]
     numbers = np.repeat(np.arange(len(paths), dtype=np.int32), [len(table) for table in tables])
     segments = pa.DictionaryArray.from_arrays(numbers, pa.array(paths, pa.string()))
     return pa.concat_tables([schema.empty_table(), *tables]).append_column(_SEGMENT, segments).combine_chunks()

@@ -12,8 +12,8 @@ from recall_service.remote.address import folder_name
 from recall_service.remote.layout import MANIFEST, Manifest
 from recall_service.settings import Settings
 from recall_service.store.database import Records
-from recall_service.store.state import read_state
-from recall_service.sync.binding import Binding, read_binding
+from recall_service.store.state import ModelIdentity, read_state
+from recall_service.sync.binding import Binding, read_binding, read_bindings
 
 FOLLOWED = "manifest"
 """The reason that `history` gives for a model which came from the remote."""
@@ -50,7 +50,7 @@ class Mirror:
         self.holds = Records(memory_dir, f"holds/{folder_name(remote)}")
 
     def lock(self, *, wait: bool = True) -> AbstractContextManager[Any]:
-        """One pull or push at a time. It is not the memory's lock, so indexing and reading go on meanwhile."""
+        """One pull or push at a time, over all remotes. It is not the memory's lock, so indexing and reading go on."""
         from filelock import FileLock
 
         self.memory_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -84,8 +84,32 @@ class Mirror:
         else:
             self.records.delete(["restoring"])
 
+    def ask_for_move(self, model: ModelIdentity | None) -> None:
+        """Have the next push move the remote to this model, if it is still the memory's."""
+        if model:
+            self.records.put({"moves-to": model.fingerprint.encode()})
+        else:
+            self.records.delete(["moves-to"])
+
+    def is_to_move_to(self, model: ModelIdentity) -> bool:
+        return self.records.get("moves-to") == model.fingerprint.encode()
+
+    @property
+    def view(self) -> "Mirror":
+        """For reading a bound remote alone. It lies among the derived tables, so every erasure here removes it."""
+        return Mirror(self.remote, self.memory_dir / "derived" / "remotes" / folder_name(self.remote))
+
+    def drop_view(self) -> None:
+        """A pull never deletes what the remote has merely lost, so the view starts anew when a segment goes."""
+        shutil.rmtree(self.view.memory_dir, ignore_errors=True)
+
+    def pull_again(self) -> None:
+        """So that the next pull looks at every file, though the remote has not moved."""
+        self.records.write("listing", msgspec.structs.replace(self.listing, revision=""))
+
     def forget_listing(self) -> None:
         """For a remote that starts anew."""
+        self.drop_view()
         self.keys.clear()
         self.documents.clear()
         self.records.delete(["listing", "vectors-checked"])
@@ -99,6 +123,7 @@ class Mirror:
 
     def clear(self) -> None:
         self.clear_staging()
+        self.drop_view()
         self.records.clear()
 
 
@@ -107,13 +132,17 @@ def own_mirror(settings: Settings, remote: str) -> Mirror:
 
 
 def other_mirror(settings: Settings, remote: str) -> Mirror:
-    """For a remote that is read with `--memory`, into a cache of its own."""
+    """For a remote that is read with `--memory` and is not bound, into a cache of its own."""
     return Mirror(remote, settings.home / "others" / folder_name(f"{settings.hub.endpoint} {remote}"))
 
 
 def bound_mirror(settings: Settings) -> Mirror | None:
     binding = read_binding(settings)
     return own_mirror(settings, binding.remote) if binding else None
+
+
+def bound_mirrors(settings: Settings) -> list[Mirror]:
+    return [own_mirror(settings, binding.remote) for binding in read_bindings(settings)]
 
 
 def has_moved_model(mirror: Mirror, binding: Binding) -> bool:

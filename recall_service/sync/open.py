@@ -1,4 +1,4 @@
-"""Which memory a read is about: this home's own, or the cache of another."""
+"""Which memory a read is about: this home's own, or the cache of one remote."""
 
 import functools
 from pathlib import Path
@@ -7,15 +7,17 @@ from recall_service.remote.address import canonical
 from recall_service.settings import Settings
 from recall_service.store.masked import MaskedMemory
 from recall_service.store.memory import Memory
-from recall_service.sync.freshness import is_other
+from recall_service.sync.binding import find_binding
 from recall_service.sync.mirror import other_mirror
-from recall_service.sync.others import pull_other
+from recall_service.sync.others import current_view, pull_other
 
 
 def open_memory(settings: Settings, name: str | None = None) -> Memory:
     """Its text is masked, for replies. Only the first use of another's memory waits for its download."""
-    if name is None or not is_other(settings, name):
+    if name is None:
         return _shared(settings.memory_dir, settings.memory_dir)
+    if binding := find_binding(settings, name):
+        return _shared(current_view(settings, binding).memory_dir, settings.memory_dir)
     mirror = other_mirror(settings, canonical(name))
     if mirror.last_pull.succeeded_ms is None:
         pull_other(settings, mirror)

@@ -1,13 +1,14 @@
-"""Filling the cache of a remote that this host reads with `--memory`, and is not bound to."""
+"""Filling the cache of a remote that this host reads with `--memory`."""
 
 import shutil
 
-from recall_service.errors import FunesError, RemoteMissing
+from recall_service.errors import FunesError, RemoteError, RemoteMissing
 from recall_service.remote.layout import MANIFEST
 from recall_service.remote.transports import open_remote
 from recall_service.settings import Settings
 from recall_service.sync.binding import Binding
-from recall_service.sync.mirror import Mirror
+from recall_service.sync.mirror import Mirror, own_mirror
+from recall_service.sync.presence import require_present
 from recall_service.sync.pull import pull_into
 
 
@@ -25,6 +26,23 @@ def pull_other(settings: Settings, mirror: Mirror, *, wait: bool = True) -> None
             if not any(mirror.memory_dir.glob("*.lance")):  # A mistyped name leaves nothing behind.
                 shutil.rmtree(mirror.memory_dir)
             raise
+
+
+def current_view(settings: Settings, binding: Binding) -> Mirror:
+    """What a bound remote itself holds. It is pulled again when this host has seen the remote move."""
+    own = own_mirror(settings, binding.remote)
+    view, seen = own.view, own.listing.revision.encode()
+    if view.records.get("seen") != seen:
+        with own.lock():  # So that no erasure by a pull falls between the download and its end.
+            try:
+                remote = open_remote(settings, binding.remote, binding.endpoint)
+                require_present(own, remote.files(remote.head()))
+                pull_into(settings, view, remote, Binding(remote=binding.remote, read_only=True))
+                view.records.put({"seen": seen})
+            except RemoteError:
+                if view.last_pull.succeeded_ms is None:
+                    raise
+    return view
 
 
 def _pull_upstream(settings: Settings, mirror: Mirror) -> bool:

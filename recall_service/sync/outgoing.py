@@ -1,7 +1,7 @@
 """Which blocks leave this host, why the others stay, and the record of those that the gate held back."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import pyarrow as pa
@@ -14,13 +14,16 @@ from recall_service.store.memory import READING_ORDER, Memory
 from recall_service.store.precedence import COPY, replaces_expression, winning
 from recall_service.store.schema import LOCAL, PULLED
 from recall_service.store.tombstones import Cover, among, read_tombstones
-from recall_service.sync.binding import Binding, read_binding
+from recall_service.sync.approvals import is_approved
+from recall_service.sync.binding import Binding, has_routes, read_bindings
+from recall_service.sync.claims import REROUTED, UNSURE
 from recall_service.sync.exclusions import sessions_kept_home
 from recall_service.sync.holds import held_blocks
 from recall_service.sync.keys import BLOCK_KEYS, read_keys
-from recall_service.sync.mirror import Mirror
+from recall_service.sync.mirror import Mirror, own_mirror
 from recall_service.sync.outbox import held_back
 from recall_service.sync.remote_tombstones import remote_tombstones
+from recall_service.sync.routes import MIXED, Routes
 
 _COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin", "remote"]))
 # Why a block waits for the owner, beside the reasons that `sessions_kept_home` gives.
@@ -28,6 +31,9 @@ UNASKED = "history that nobody has agreed to send"
 HELD = "forgotten on another host"
 LOST = "pulled, and since lost by the remote"
 ELSEWHERE = "a note that waits for another remote"
+UNREVIEWED = "waiting for your review"
+APPROVABLE = (UNREVIEWED, UNASKED, REROUTED, MIXED, UNSURE)
+"""The reasons that the owner's approval of a session overrules."""
 
 
 class WithheldBlock(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,13 +58,15 @@ def read_withheld(mirror: Mirror) -> Withholdings:
 
 
 def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
-    """The `heads` rows that the remote lacks, of this host's own blocks and of those that it pulled from there.
+    """The `heads` rows that the remote lacks, of the own blocks that it claims and of those that were pulled from it.
 
     `stays` says why a row may not leave, or is null.
-    `replaces` marks a scrubbed copy of a block that was published. Whoever holds one sends it.
+    `replaces` marks a scrubbed copy of a block that was published. Whoever holds one sends it, and if it is `unrouted`
+    it keeps `project_there`.
     """
+    bindings = read_bindings(settings)
     everything, remote = memory.heads(_COLUMNS), read_keys(mirror, BLOCKS)
-    best = remote.filter(winning(remote)).select([*COPY, "revision"])
+    best = remote.filter(winning(remote)).select([*COPY, "revision", "project"])
     heads = everything.join(best, "block_id", right_suffix="_there", use_threads=False)
     heads = heads.filter(pc.field("digest_there").is_null() | replaces_expression("_there"))
     scrubbed = pc.greater(heads["scrubbed"], heads["scrubbed_there"]).fill_null(False)
@@ -68,7 +76,8 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     # A `forget` that was killed has kept its tombstone and not yet removed the rows.
     forgotten = Cover([*read_tombstones(memory.folder), *remote_tombstones(mirror)])
     heads = heads.filter(pc.invert(forgotten.has_rows(heads)))
-    return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, everything, heads))
+    heads = _routed(memory, mirror, bindings, heads)
+    return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, bindings, everything, heads))
 
 
 def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
@@ -88,12 +97,6 @@ def pulled_from(remote: str) -> pc.Expression:
     return (pc.field("origin") == PULLED) & (pc.field("remote") == remote)
 
 
-def history_by_project(settings: Settings, memory: Memory) -> dict[str, int]:
-    """This host's own blocks that no exclusion keeps at home."""
-    heads = memory.heads(["project", "origin", "session_id"]).filter(pc.field("origin") == LOCAL)
-    return count_by_project(heads.filter(pc.invert(among(heads["session_id"], sessions_kept_home(settings, memory)))))
-
-
 def is_withheld(heads: pa.Table, withheld: Collection[WithheldBlock]) -> pa.Array:
     """Which rows are the very copies that were flagged."""
     copies = {(block.block_id, block.digest, block.scrubbed) for block in withheld}
@@ -111,14 +114,38 @@ def count_by_project(rows: pa.Table) -> dict[str, int]:
     return dict(_counts(rows["project"]).most_common())
 
 
+def _routed(memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: pa.Table) -> pa.Table:
+    """Less what only other remotes claim. `doubt` is why a row's route is not plain."""
+    doubts, unrouted = pa.nulls(len(heads), pa.string()), pa.repeat(False, len(heads))
+    if len(heads) and has_routes(bindings):
+        claimed, own = Routes(memory, bindings).claimed_by(mirror.remote), pc.equal(heads["origin"], LOCAL)
+        doubts = pc.if_else(own, _looked_up(heads["session_id"], claimed), None)
+        is_its = pc.if_else(own, among(heads["session_id"], claimed), pc.equal(heads["remote"], mirror.remote))
+        unrouted = pc.invert(is_its.fill_null(False))
+    heads = heads.append_column("doubt", doubts).append_column("unrouted", unrouted)
+    return heads.filter(pc.field("replaces") | ~pc.field("unrouted"))
+
+
 def _reasons_to_stay(
-    settings: Settings, memory: Memory, mirror: Mirror, everything: pa.Table, heads: pa.Table
+    settings: Settings,
+    memory: Memory,
+    mirror: Mirror,
+    bindings: Sequence[Binding],
+    everything: pa.Table,
+    heads: pa.Table,
 ) -> pa.ChunkedArray:
-    absent = pc.is_null(heads["digest_there"])
-    new = pc.and_(absent, pc.equal(heads["origin"], LOCAL))
-    stays = pa.nulls(len(heads), pa.string())
-    if (binding := read_binding(settings)) and binding.history_until_ms is not None:
+    absent, own = pc.is_null(heads["digest_there"]), pc.equal(heads["origin"], LOCAL)
+    new, stays = pc.and_(absent, own), pa.nulls(len(heads), pa.string())
+    binding = next((one for one in bindings if one.remote == mirror.remote), Binding(remote=mirror.remote))
+    if binding.history_until_ms is not None:
         stays = pc.if_else(pc.and_(new, _lacks_a_yes(binding, memory, heads)), UNASKED, stays)
+    for other in (one.remote for one in bindings if one is not binding and len(heads)):
+        there = read_keys(own_mirror(settings, other), BLOCKS)["block_id"]
+        stays = pc.if_else(pc.and_(new, pc.is_in(heads["block_id"], there)), REROUTED, stays)
+    stays = pc.coalesce(heads["doubt"], stays)
+    if binding.review:
+        stays = pc.if_else(pc.and_not(own, among(stays, [MIXED, UNSURE])), UNREVIEWED, stays)
+    stays = pc.if_else(is_approved(mirror, heads), None, stays)
     if not mirror.is_restoring:
         stays = pc.if_else(pc.and_not(absent, new), LOST, stays)
     stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, everything, heads.filter(new))), HELD, stays)
@@ -142,6 +169,6 @@ def _counts(names: pa.ChunkedArray) -> Counter[str]:
     return Counter({found["values"]: found["counts"] for found in pc.value_counts(names).to_pylist()})
 
 
-def _looked_up(names: pa.ChunkedArray, values: Mapping[str, str]) -> pa.ChunkedArray:
+def _looked_up(names: pa.ChunkedArray, values: Mapping[str, str | None]) -> pa.ChunkedArray:
     positions = pc.index_in(names, pa.array(list(values), pa.string()))
     return pa.array(list(values.values()), pa.string()).take(positions)

@@ -5,11 +5,12 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 from recall_service.errors import FunesError
 from recall_service.progress import Progress, unwatched
 from recall_service.remote.interface import Conflict, Remote
+from recall_service.remote.layout import BLOCKS
 from recall_service.remote.transports import open_remote
 from recall_service.settings import Settings
-from recall_service.store.ledger import record_outcome
 from recall_service.store.state import read_state
-from recall_service.sync.binding import Binding, require_binding
+from recall_service.sync.binding import Binding, named_bindings, require_binding
+from recall_service.sync.each import Results, each_remote, record_remote_outcome
 from recall_service.sync.mirror import LastPull, Listing, Mirror, own_mirror
 from recall_service.sync.presence import require_present
 from recall_service.sync.pull_report import PullReport
@@ -18,10 +19,18 @@ from recall_service.times import now_ms
 ATTEMPTS = 5
 
 
-def pull(settings: Settings, progress: Progress = unwatched, *, wait: bool = True) -> PullReport:
-    """Pull the bound remote. Without `wait`, a pull or push that is under way raises `TimeoutError`."""
-    with own_mirror(settings, require_binding(settings).remote).lock(wait=wait):
-        binding = require_binding(settings)  # It may have changed during the wait.
+def pull_all(
+    settings: Settings, progress: Progress = unwatched, *, remote: str | None = None, wait: bool = True
+) -> Results[PullReport]:
+    """Every remote, or the one that is named. Without `wait`, a pull or push under way raises `TimeoutError`."""
+    bindings = named_bindings(settings, remote)
+    with own_mirror(settings, bindings[0].remote).lock(wait=wait):
+        return each_remote(bindings, lambda one: pull(settings, progress, remote=one))
+
+
+def pull(settings: Settings, progress: Progress = unwatched, *, remote: str | None = None) -> PullReport:
+    with own_mirror(settings, require_binding(settings, remote).remote).lock():
+        binding = require_binding(settings, remote)  # It may have changed during the wait.
         return pull_bound(settings, binding, open_remote(settings, binding.remote, binding.endpoint), progress)
 
 
@@ -29,9 +38,9 @@ def pull_bound(settings: Settings, binding: Binding, remote: Remote, progress: P
     try:
         report = pull_into(settings, own_mirror(settings, binding.remote), remote, binding, progress)
     except FunesError as error:
-        record_outcome(settings, "pull", str(error))
+        record_remote_outcome(settings, binding.remote, "pull", str(error))
         raise
-    record_outcome(settings, "pull")
+    record_remote_outcome(settings, binding.remote, "pull")
     return report
 
 
@@ -71,4 +80,6 @@ def _pull_once(
     listing = Listing(
         revision=head.revision, public=head.public, files=files, damaged=report.damaged, activations=agreed
     )
+    if any(path.startswith(BLOCKS) for path in before.files.keys() - files.keys()):
+        mirror.drop_view()
     mirror.records.write("listing", listing)

@@ -41,7 +41,7 @@ def test_a_rush_of_sessions_makes_two_pushes_and_one_trailing_push(desk, hub, da
     end_sessions(desk, "c", "d", "e")
     assert (dataset.texts(), len(hub.commits)) == (["a", "b"], commits)
 
-    pushes._records(desk.settings).write("pace", pushes._Pace(0, pushes.now_ms(), 1))
+    pushes._records(desk.settings, "hf://datasets/acme/memory").write("pace", pushes._Pace(0, pushes.now_ms(), 1))
     for _ in range(3):
         pushes.arrange_trailing_push(desk.settings)
     deadline = time.monotonic() + 120
@@ -67,7 +67,7 @@ def test_an_erasure_never_waits(desk, hub, dataset):
     with pytest.raises(RemoteError):
         forget(desk.settings, choose(desk.settings, "doomed"))
     hub.faults.clear()
-    assert pushes.wait_s(desk.settings)
+    assert pushes._wait_s(desk.settings, "hf://datasets/acme/memory")
 
     pushes.ask_for_push(desk.settings)
 

@@ -210,7 +210,7 @@ def test_a_former_name_still_excludes_once_its_alias_is_erased(peer):
     (alias,) = desk.memory.blocks(ALIAS_BLOCKS)
 
     forget(desk.settings, Selector(session_id=alias.session_id))
-    apply_aliases(desk.memory, trusted=True)
+    apply_aliases(desk.memory, trusted=lambda _: True)
 
     assert projects(desk.memory) == {"one": "shop"}
     assert "s1" in sessions_kept_home(desk.settings, desk.memory)
@@ -221,7 +221,7 @@ def test_an_alias_that_was_forgotten_can_be_made_again(peer):
     join_projects(desk.settings, "store", "shop")
     forget(desk.settings, Selector(project="shop"))
     desk.write("two", session_id="s2", project="shop")
-    apply_aliases(desk.memory, trusted=True)
+    apply_aliases(desk.memory, trusted=lambda _: True)
     desk.write("three", session_id="s3", project="store")
 
     join_projects(desk.settings, "store", "shop")

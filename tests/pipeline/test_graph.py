@@ -135,7 +135,7 @@ def test_a_finding_is_located_and_the_clean_blocks_still_go(host, remote):
     session = host.write_session(sentence, "a clean answer")
     index(host.settings)
 
-    report = run_push(host.settings)
+    [report] = run_push(host.settings).done.values()
 
     assert (report.blocks, report.withheld) == (1, 1)
     check = latest_check(host.settings, "gated_segments", "nothing_withheld")
@@ -149,7 +149,7 @@ def test_a_damaged_block_fails_its_check(host, remote):
     index(host.settings, embed=False)
     Memory(host.settings.memory_dir).chunks().update({"text": "'rot'"}, "text = 'one'")
 
-    assert run_push(host.settings).blocks == 1
+    assert run_push(host.settings).done[str(remote)].blocks == 1
 
     assert "doctor --repair" in latest_check(host.settings, "gated_segments", "nothing_damaged").description
 
@@ -206,7 +206,7 @@ def test_ctrl_c_in_one_step_starts_no_other_and_no_retry(host, remote, monkeypat
     monkeypatch.setattr("funes_assets.publish.push.preview_gate", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run_push(host.settings)
-    monkeypatch.setattr("funes_assets.assets.pull", interrupted)
+    monkeypatch.setattr("funes_assets.assets.pull_all", interrupted)
     host.write_session("one")
     with pytest.raises(KeyboardInterrupt):
         run_nightly(host.settings)

@@ -52,7 +52,7 @@ def test_a_yes_on_the_command_line_covers_what_is_indexed_later(peer, folder):
 
 def test_an_alias_does_not_carry_history_out_on_another_projects_yes(peer, folder):
     desk = peer("desk").write("agreed", ts_ms=LONG_AGO_MS)
-    bind(desk.settings, folder.name, projects=["shop"])
+    bind(desk.settings, folder.name, agreed=["shop"])
     desk.write("never listed", session_id="s2", project="diary", ts_ms=LONG_AGO_MS).push()
 
     join_projects(desk.settings, "diary", "shop")

@@ -161,7 +161,7 @@ class Fleet(RuleBasedStateMachine):
             self.look(host, dropped={name for name in spare if self.model.turns[name].host != host.name})
         elif how != "unbind" and self.mounted and not (self.lost and how == "--read-only"):
             listed = plan_binding(peer.settings, str(self.remote)).uploads if how == "asked" else None
-            bind(peer.settings, str(self.remote), read_only=how == "--read-only", projects=listed)
+            bind(peer.settings, str(self.remote), read_only=how == "--read-only", agreed=listed)
             if host.mode != "writer" or how != "asked":
                 host.bound_ms, host.agreed = self.clock.now_ms if how == "asked" else None, set()
             host.mode, host.agreed = "reader" if how == "--read-only" else "writer", host.agreed | set(listed or ())

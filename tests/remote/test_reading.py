@@ -42,7 +42,6 @@ def test_another_memory_has_a_cache_of_its_own_and_then_needs_no_request(desk, p
     assert (texts(again), reader.texts()) == (["the queue lost jobs"], ["my own"])
     assert (hub.requests, staleness(reader.settings, "acme/memory")) == ([], None)
     assert is_other(reader.settings, "acme/memory")
-    assert not is_other(desk.settings, "acme/memory")
 
 
 def test_a_name_that_holds_no_memory_leaves_no_cache(peer, hub, tmp_path):
@@ -60,7 +59,7 @@ def test_an_old_cache_refreshes_behind_the_querys_back(desk, peer, hub, dataset,
     reader, name = peer("reader", FUNES_RECALL_REFRESH_AFTER_S="0"), None if bound else "acme/memory"
     if bound:
         reader.bind(dataset, read_only=True).pull()
-    memory = open_memory(reader.settings, "acme/memory")
+    memory = open_memory(reader.settings, name)
     desk.write("news", session_id="s2").push()
 
     refresh_in_background(reader.settings, name)
@@ -92,7 +91,7 @@ def test_a_read_only_host_needs_a_read_token_and_the_base_install_and_never_writ
 
     modules = imported_by(
         reader.host,
-        "from pipelines.cli.share import bind_with_confirmation as bind;"
+        "from pipelines.cli.bind import bind_with_confirmation as bind;"
         "bind(load_settings(), 'acme/memory', read_only=True)",
     )
 

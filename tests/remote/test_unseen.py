@@ -192,7 +192,7 @@ def test_turns_that_were_not_indexed_yet_are_shown_and_erased(host):
 def test_what_stays_at_home_is_not_named_on_the_remote(peer, folder, words, excluded, agreed):
     desk = peer("desk", FUNES_PUBLISH_EXCLUDE=excluded).write("one", session_id=WORD, project=WORD, ts_ms=LONG_AGO_MS)
 
-    forget_on(desk.bind(folder, projects=agreed), **words)
+    forget_on(desk.bind(folder, agreed=agreed), **words)
 
     assert (len(folder.segments("tombstones/")), folder.holds(WORD)) == (1, False)
 

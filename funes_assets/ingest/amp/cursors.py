@@ -4,7 +4,10 @@ import msgspec
 
 from recall_service.settings import Settings
 from recall_service.store.database import Records
+from recall_service.store.memory import Memory
 from recall_service.sync.hosts import published_amp_cursors
+from recall_service.sync.mirror import Mirror
+from recall_service.sync.routes import read_routes
 
 
 class Cursors(msgspec.Struct):
@@ -28,11 +31,13 @@ def write_cursors(settings: Settings, cursors: Cursors) -> None:
     Records(settings.memory_dir, "amp").write("cursors", cursors)
 
 
-def cursors_to_publish(settings: Settings) -> list[str]:
+def cursors_to_publish(settings: Settings, mirror: Mirror) -> list[str]:
     """Read these before choosing the blocks of a push, and publish them after the blocks.
 
     Other hosts' cursors are passed on, since a throwaway machine's status file is soon replaced or pruned.
     """
     cursors = read_cursors(settings)
-    passed_on = cursors.pulled & published_amp_cursors(settings)
-    return sorted({*cursors.exported.values(), *cursors.searched.values(), *passed_on})
+    passed_on = cursors.pulled & published_amp_cursors([mirror])
+    own = [*cursors.exported.items(), *cursors.searched.items()]
+    routes = read_routes(settings, Memory(settings.memory_dir)) if own else None
+    return sorted({*(mark for thread, mark in own if routes and routes.remote_of(thread) == mirror.remote), *passed_on})

@@ -23,6 +23,7 @@ from recall_service.progress import Progress, Report, unwatched
 from recall_service.settings import Settings
 from recall_service.store.ledger import record_outcome
 from recall_service.sync.hosts import published_amp_cursors
+from recall_service.sync.mirror import bound_mirrors
 from recall_service.sync.open import open_memory
 
 BATCH_THREADS = 20
@@ -115,7 +116,7 @@ def _find_threads(settings: Settings, folder: Path, report: AmpReport) -> dict[s
 
 def _pulled(settings: Settings, threads: Sequence[Listed]) -> set[str]:
     """Those that another host has published as they are now, and that have arrived here."""
-    cursors = published_amp_cursors(settings)
+    cursors = published_amp_cursors(bound_mirrors(settings))
     if not (published := {thread.id for thread in threads if _cursors(settings, thread) <= cursors}):
         return set()
     return published & set(open_memory(settings).heads(["session_id"], "agent = 'amp'")["session_id"].to_pylist())

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from recall_service.settings import Settings
 from recall_service.startup import can_index
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import only_reads
 
 if TYPE_CHECKING:
     from recall_service.server.backend import Remember
@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 def note_saver(settings: Settings, memory: str | None) -> "Remember | None":
     """None if this host only reads: by its binding, its install or `--memory`."""
-    binding = read_binding(settings)
-    return None if memory or (binding and binding.read_only) or not can_index() else _save
+    return None if memory or only_reads(settings) or not can_index() else _save
 
 
 def _save(settings: Settings, **options: Any) -> str:
