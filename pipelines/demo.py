@@ -38,7 +38,7 @@ def run_demo(folder: Path) -> Demo:
     index = run_index(desktop, paths=[SAMPLES], own=True)
     recall = _ask(desktop, FIRST_QUESTION)
     bind(desktop, remote)
-    published = run_push(desktop)
+    [published] = run_push(desktop).done.values()
     bind(laptop, remote, read_only=True)
     pulled = pull(laptop)
     return Demo(

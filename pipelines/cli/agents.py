@@ -165,7 +165,7 @@ def _ask_to_replace(settings: Settings, agents: Sequence[str], yes: bool, dry_ru
         confirm("Replace that set-up?", yes)
 
 
-def _bind(settings: Settings, indexed: Sequence[str], remote: str, **options: bool) -> int:
+def _bind(settings: Settings, indexed: Sequence[str], remote: str, **options: Any) -> int:
     """Returns the seconds of the first pass that it used."""
     started = time.monotonic()
     if indexed and sys.stdin.isatty() and not options["yes"]:

@@ -3,7 +3,7 @@
 import pytest
 
 from funes_assets.curate.aliases import join_projects
-from pipelines.cli.share import bind_with_confirmation
+from pipelines.cli.bind import bind_with_confirmation
 from recall_service.errors import BadInput
 from recall_service.sync.bind import bind, plan_binding
 from recall_service.sync.consent import agree, plan_push
@@ -24,7 +24,9 @@ def test_history_that_is_indexed_after_binding_waits_for_a_yes_and_new_work_does
     desk.write("history", ts_ms=LONG_AGO_MS).write("new", session_id="s2", ts_ms=now_ms(), project="blog")
     desk.write("private", session_id="s3", project="bank")
 
-    assert desk.host.json("push", "--dry-run") == {
+    [plan] = desk.host.json("push", "--dry-run")["remotes"]
+    assert plan == {
+        "sessions": plan["sessions"],
         "remote": folder.name,
         "sends": {"blog": 1},
         "stays": {UNASKED: {"shop": 1}, "excluded": {"bank": 1}},
