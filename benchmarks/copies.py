@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.harness import Bench, Machine
+from recall_service.browse.preparing import prepare_summaries
 from recall_service.store.compaction import compact
+from recall_service.store.derived.update import update_derived
 from recall_service.store.memory import Memory
 from recall_service.store.schema import block_id
 from recall_service.store.vectors import pending_chunks, put_vectors
@@ -73,4 +75,6 @@ def multiplied_memory(bench: Bench, chunks: int) -> Machine:
         }
         put_vectors(memory, model, pa.table(vectors), pending)
         compact(memory)
+    update_derived(memory)
+    prepare_summaries(memory)
     return machine

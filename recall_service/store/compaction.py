@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import lance
@@ -23,6 +24,7 @@ from recall_service.store.writer import ERASE_MARKER, RETITLED_MARKER
 SMALL_FRAGMENT_ROWS = 4096
 MAX_SMALL_FRAGMENTS = 12
 MAX_FRAGMENTS = 64
+HURRIED_PATIENCE = 6
 # A query lasts milliseconds and starts from the newest version, and `Memory.reading` tries again if its version goes.
 KEPT_VERSIONS = 6
 MAX_VERSIONS = 30
@@ -41,12 +43,13 @@ def compact(
     """Merge what small writes left behind. It costs next to nothing when there is little, so call it after any write.
 
     A thorough one also leaves each index in a single segment and drops the vectors of chunks that are gone.
-    A hurried one puts up with more segments, which cost a query a few milliseconds each and a merge much more.
+    A hurried one puts up with more pieces, which cost a query a few milliseconds and a merge many seconds.
     Some agents write a new title at every turn, so `mid_session` the old ones wait for the next call without it.
     """
     if not mid_session or (memory.folder / ERASE_MARKER).exists():
         finish_erasing(memory)
-    usual_segments = indexes.MAX_SEGMENTS * (6 if hurried else 1)
+    patience = HURRIED_PATIENCE if hurried else 1
+    usual_segments = indexes.MAX_SEGMENTS * patience
     shapes = {}
     for name in memory.table_names():
         with memory.lock():
@@ -55,14 +58,15 @@ def compact(
                 _drop_orphans(memory, table)
             if name != CHUNKS and indexes.has_outgrown_vector_index(table):
                 indexes.build_indexes(name, table)
-            small = sum(fragment.physical_rows < SMALL_FRAGMENT_ROWS for fragment in table.get_fragments())
-            crowded = small > MAX_SMALL_FRAGMENTS
+            # A small fragment between large ones has nothing to merge with, and would count for ever.
+            are_small = [fragment.physical_rows < SMALL_FRAGMENT_ROWS for fragment in table.get_fragments()]
+            crowded = sum(map(all, pairwise(are_small))) >= MAX_SMALL_FRAGMENTS * patience
             # Lance compacts only neighbours that the same index segments cover, so the segments merge first.
             indexes.index_new_rows(table, slack_rows=0 if thorough or crowded else indexes.SLACK_ROWS)
             indexes.merge_segments(table, max_segments=1 if thorough else 2 if crowded else usual_segments)
             if crowded:
                 table.optimize.compact_files(target_rows_per_fragment=SMALL_FRAGMENT_ROWS * 2)
-            if len(table.get_fragments()) > MAX_FRAGMENTS:
+            if len(table.get_fragments()) > MAX_FRAGMENTS * patience:
                 table.optimize.compact_files(target_rows_per_fragment=4 * table.count_rows() // MAX_FRAGMENTS)
             if thorough or table.count_versions() > MAX_VERSIONS:
                 _drop_old_versions(table, keep=1 if thorough else KEPT_VERSIONS)

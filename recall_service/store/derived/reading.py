@@ -35,7 +35,7 @@ def read_sessions(memory: Memory, where: str) -> Iterator[Part]:
     """The middle of a huge output is left unread: commands state their errors and their status at the ends."""
     order = [*READING_ORDER, "block_id", "start"]
     columns = list({*order, *_HEAD, *FACTS, "chunk_id", "text"})
-    rows = memory.select(columns, f"{where} AND {USED} AND ({_EDGES})")
+    rows = memory.select(columns, f"{where} AND {USED} AND ({_EDGES})", late_materialization=False)
     rows = rows.sort_by([(name, "ascending") for name in order])
     texts: list[list[str]] = []
     chunks: list[list[tuple[int, int]]] = []
