@@ -19,7 +19,7 @@ from recall_service.store.memory import Memory
 from recall_service.store.projects import remember_folders
 from recall_service.store.refiling import refile_sessions
 from recall_service.store.schema import DROPPED, PULLED, StoredBlock, block_id, text_hash
-from recall_service.store.tombstones import Cover, read_tombstones
+from recall_service.store.tombstones import read_tombstones
 from recall_service.store.writer import Written, put_blocks, stored_heads
 from recall_service.sync.exclusions import remember_excluded
 
@@ -28,7 +28,7 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
     """Redacted blocks, with the ids and times that the memory already knows them by."""
     if not (hints.former_turn_ids or hints.undated):
         return list(blocks)
-    forgotten = Cover(read_tombstones(memory.folder) if hints.former_turn_ids else ()).block_ids
+    tombstones = read_tombstones(memory.folder) if hints.former_turn_ids else ()
     former = {
         block.block_id: block_id(block.agent, turn_id, block.place)
         for block in blocks
@@ -40,7 +40,7 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
         old = stored.get(name := former.get(block.block_id, ""))
         if old and (old["ts_ms"] == block.ts_ms or old["digest"] == text_hash(block.text)):
             kept_turns[block.agent, block.turn_id] = old["turn_id"]
-        elif name in forgotten:
+        elif any(name in tombstone.block_ids and tombstone.could_have_shown(block) for tombstone in tombstones):
             kept_turns.setdefault((block.agent, block.turn_id), block.turn_id)
 
     def fitted(block: StoredBlock) -> StoredBlock:

@@ -56,6 +56,11 @@ class Tombstone(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Never published. The host names on these blocks if they were this host's own, and empty if they were not."""
     block_ids: frozenset[str]
 
+    def could_have_shown(self, block: StoredBlock) -> bool:
+        """For an id that goes by position, and so may since have passed to another turn."""
+        ends = [stretch.until_ms for stretch in self.sessions or () if stretch.session_id == block.session_id]
+        return block.ts_ms <= max(ends, default=self.at_ms)
+
     def encode(self) -> bytes:
         return msgspec.json.encode(self, order="deterministic")
 
