@@ -9,13 +9,11 @@ from urllib.parse import urlencode
 import httpx2
 from playwright.sync_api import sync_playwright
 
-from benchmarks.copies import multiplied_memory
-from benchmarks.harness import Bench, Figure, Machine, seconds
+from benchmarks.harness import LARGE_CHUNKS, Bench, Figure, Machine, seconds
 from benchmarks.serving import served
 from tests.support.browser_fixtures import NAMES, launch
 
-ROUNDS = 9
-CHUNKS = int(os.environ.get("BENCH_CHUNKS", 1_000_000))
+WORDS = ("warning", "timeout", "README", "permission", "not found", "config", "migration", "TypeError", "lock", "retry")
 # From the change of address until the screen's data is in and laid out.
 OPEN = """(hash) => new Promise((resolve) => {
   const main = document.querySelector("main"), started = performance.now();
@@ -44,9 +42,9 @@ SCROLL = """async () => {
 
 
 def measure(bench: Bench) -> list[Figure]:
-    corpus, large = bench.machine(like=bench.indexed.home), multiplied_memory(bench, CHUNKS)
+    corpus, large = bench.machine(like=bench.indexed.home), bench.machine(like=bench.million.home)
     questions = [question["query"] for question in bench.questions]
-    return [*timings("The corpus", corpus, questions), *timings(f"{CHUNKS:,} chunks", large, questions)]
+    return [*timings("The corpus", corpus, questions), *timings(f"{LARGE_CHUNKS:,} chunks", large, questions)]
 
 
 def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
@@ -55,7 +53,8 @@ def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
         raise RuntimeError("This benchmark needs Chromium.")
     machine.funes("note", "save", "--project", "shop", stdin="# Deploys\nNever on a Friday.")
     sessions = json.loads(machine.funes("sessions", "--limit", 500, "--max-chars", 10**6, "--json"))["sessions"]
-    longest = max(sessions, key=lambda session: session["blocks"])
+    by_length = sorted(sessions, key=lambda session: -session["blocks"])
+    longest = by_length[0]
     taken: dict[str, list[float]] = {}
     with (
         served(machine) as (_, url),
@@ -68,15 +67,15 @@ def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
         files = http.get("/api/page", params={"part": "project", **project}).json()["files"]
         page = browser.new_page()
         page.add_init_script(NOTE_FIRST_SCREEN)
-        # The first round warms the server up. A question is never asked twice, in case an answer is kept.
-        for asked, typed in zip(questions[: ROUNDS + 1], questions[ROUNDS + 1 :], strict=False):
+        # The first round warms the server up. Nothing is asked for twice, in case an answer is kept.
+        for asked, typed, word, long in zip(questions, questions[len(WORDS) :], WORDS, by_length, strict=False):
             screens = {
                 "search results": f"search?{urlencode({'q': typed})}",
                 "latest sessions": "search",
-                "exact matches": "search?q=timeout&exact=1",
-                "the longest session": f"session?id={longest['session_id']}",
+                "exact matches": f"search?q={word}&exact=1",
+                "a long session": f"session?id={long['session_id']}",
                 "the journal's busiest day": f"journal?day={max(days, key=days.get)}",
-                "the middle of it": f"session?id={longest['session_id']}&turn={longest['last_seq'] // 2}",
+                "the middle of it": f"session?id={long['session_id']}&turn={long['last_seq'] // 2}",
                 "projects": "projects",
                 "a project": f"project?{urlencode({'name': longest['project']})}",
                 "a file": f"blame?{urlencode({'path': files[0]['path'], **project})}",

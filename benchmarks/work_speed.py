@@ -1,11 +1,9 @@
 """What deriving costs, and `handoff`, `blame` and `fix` beside a warm recall, on the corpus and on a large memory."""
 
-import os
 import statistics
 from collections.abc import Callable, Sequence
 
-from benchmarks.copies import multiplied_memory
-from benchmarks.harness import Bench, Figure, Machine, seconds
+from benchmarks.harness import LARGE_CHUNKS, Bench, Figure, Machine, seconds
 from benchmarks.labelled import our_questions
 from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
@@ -15,14 +13,16 @@ from recall_service.work.blame import BlameRequest, blame
 from recall_service.work.fix import FixRequest, fix
 from recall_service.work.handoff import HandoffRequest, write_handoff
 
-CHUNKS = int(os.environ.get("BENCH_CHUNKS", 1_000_000))
 ASKED = 20
 
 
 def measure(bench: Bench) -> list[Figure]:
     corpus = bench.machine(like=bench.transcripts)
     index_s = seconds(lambda: corpus.funes("index"))
-    return [*timings("The corpus", corpus, index_s), *timings(f"{CHUNKS:,} chunks", multiplied_memory(bench, CHUNKS))]
+    return [
+        *timings("The corpus", corpus, index_s),
+        *timings(f"{LARGE_CHUNKS:,} chunks", bench.machine(like=bench.million.home)),
+    ]
 
 
 def timings(name: str, machine: Machine, index_s: float | None = None) -> list[Figure]:
@@ -30,6 +30,7 @@ def timings(name: str, machine: Machine, index_s: float | None = None) -> list[F
     memory = recaller.memory
     drop_derived(memory.derived_folder)
     derive_s = seconds(lambda: update_derived(memory))
+    recaller.warm_up()
     with derived_tables(memory) as tables:
         longest = f"SELECT session_id FROM sessions ORDER BY last_seq DESC LIMIT {ASKED}"
         most_edited = f"SELECT path FROM edits WHERE applied GROUP BY path ORDER BY count(*) DESC LIMIT {ASKED}"
