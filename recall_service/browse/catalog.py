@@ -25,7 +25,7 @@ SLOT_MS = 900_000
 """Every time zone's midnight falls on a quarter of an hour, so slots add up to local days."""
 BATCH_ROWS = 65_536
 SHOWN_MATCHES = 5
-LABELS = ("agent", "project", "host", "parent_session_id", "author", "subagent")
+LABELS = ("agent", "project", "host", "parent_session_id", "author", "remote", "subagent")
 _FACTS = ("session_id", *LABELS, "branch", "origin")
 _KEYS = (*_FACTS, "slot")
 _READ = [*_FACTS, "ts_ms", "seq", "start", "role", "block_type"]
@@ -50,12 +50,7 @@ class Catalog:
     @cached_property
     def sessions(self) -> pa.Table:
         """A row a session, latest first, on the branch where it ended. Notes are stored like sessions, but are none."""
-        activity = self.activity.filter(pc.not_equal(self.activity["agent"], NOTE))
-        activity = activity.sort_by([("last_ms", "ascending"), ("last_seq", "ascending")])
-        sessions = summed(activity, ["session_id"], LABELS, lasts=["branch", "origin"])
-        facts = (sessions[name].to_pylist() for name in ("subagent", "parent_session_id", "prompts"))
-        subagent = pa.array(map(is_subagent, *facts), pa.bool_())
-        sessions = sessions.drop_columns("subagent").append_column("subagent", subagent)
+        sessions = by_session(self.activity.filter(pc.not_equal(self.activity["agent"], NOTE)))
         return sessions.sort_by([("last_ms", "descending"), ("session_id", "ascending")])
 
 
@@ -82,6 +77,13 @@ def summed(activity: pa.Table, keys: Sequence[str], firsts: Sequence[str] = (), 
     wanted = [*_TOTALS.items(), *((name, "first") for name in firsts), *((name, "last") for name in lasts)]
     grouped = activity.group_by(list(keys), use_threads=False).aggregate(wanted)
     return grouped.rename_columns({f"{name}_{how}": name for name, how in wanted})
+
+
+def by_session(activity: pa.Table) -> pa.Table:
+    activity = activity.sort_by([("last_ms", "ascending"), ("last_seq", "ascending")])
+    sessions = summed(activity, ["session_id"], LABELS, lasts=["branch", "origin"])
+    facts = (sessions[name].to_pylist() for name in ("subagent", "parent_session_id", "prompts"))
+    return sessions.drop_columns("subagent").append_column("subagent", pa.array(map(is_subagent, *facts), pa.bool_()))
 
 
 def labelled(activity: pa.Table, filters: Filters) -> pa.Table:
@@ -138,7 +140,7 @@ def _summarise(_: lance.LanceDataset, fragment: lance.LanceFragment) -> pa.Table
     return pa.concat_tables([_no_activity(), *(_activity(pa.table(batch)) for batch in batches)])
 
 
-ACTIVITY = Summaries("activity-1", _summarise)
+ACTIVITY = Summaries("activity-2", _summarise)
 
 
 def _no_activity() -> pa.Table:

@@ -9,9 +9,9 @@ import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recall_service.browse.colours import COLOUR_CODE, without_colours
 from recall_service.browse.ngrams import SPACES, find_candidates
 from recall_service.browse.whole_texts import whole_texts
+from recall_service.store.colours import COLOUR_CODE, without_colours
 from recall_service.store.filters import all_of
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA

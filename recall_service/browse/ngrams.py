@@ -11,8 +11,8 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from recall_service.browse.colours import without_colours
 from recall_service.browse.whole_texts import whole_texts
+from recall_service.store.colours import without_colours
 from recall_service.store.filters import SEARCHED, one_of
 from recall_service.store.memory import Memory
 from recall_service.store.summaries import Summaries

@@ -1,5 +1,8 @@
 """Listing sessions, latest first, each with its title."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 import pyarrow.compute as pc
 
@@ -16,14 +19,14 @@ from recall_service.browse.replies import (
     continuing,
     count_fitting,
 )
-from recall_service.browse.titles import UNTITLED, read_titles
+from recall_service.browse.titles import UNTITLED, Title, read_titles
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
 from recall_service.text import byline, counted, one_line, quote
 from recall_service.times import age, iso
 
 _COPIED = (
-    *("session_id", "agent", "project", "host", "branch", "author", "parent_session_id", "subagent"),
+    *("session_id", "agent", "project", "host", "branch", "author", "remote", "parent_session_id", "subagent"),
     *("first_seq", "last_seq", "blocks", "prompts"),
 )
 
@@ -45,6 +48,8 @@ class Session(msgspec.Struct, frozen=True, kw_only=True):
     host: str
     branch: str | None
     author: str | None
+    remote: str | None
+    """Where it was pulled from."""
     parent_session_id: str | None
     subagent: bool
     started: str
@@ -73,16 +78,7 @@ def list_sessions(memory: Memory, request: SessionsRequest) -> SessionList:
     listed = matching if request.subagents else matching.filter(pc.invert(matching["subagent"]))
     rows = listed.slice(min(request.offset, len(listed)), request.limit).to_pylist()
     titles = read_titles(memory, [row["session_id"] for row in rows])
-    sessions = [
-        Session(
-            **{name: row[name] for name in _COPIED},
-            started=iso(row["first_ms"]),
-            ended=iso(row["last_ms"]),
-            age=age(row["last_ms"]),
-            **titles.get(row["session_id"], UNTITLED)._asdict(),
-        )
-        for row in rows
-    ]
+    sessions = [as_session(row, titles) for row in rows]
     sessions = sessions[: count_fitting((len(_entry(session)) for session in sessions), request.max_chars)]
     end = request.offset + len(sessions)
     return SessionList(
@@ -93,6 +89,17 @@ def list_sessions(memory: Memory, request: SessionsRequest) -> SessionList:
         memory_is_empty=not len(catalog.activity),
         hint=None if len(matching) else project_hint(memory, request.project),
         next=continuing("sessions", request, offset=end) if end < len(listed) else None,
+    )
+
+
+def as_session(row: Mapping[str, Any], titles: Mapping[str, Title]) -> Session:
+    """From a row of the catalog."""
+    return Session(
+        **{name: row[name] for name in _COPIED},
+        started=iso(row["first_ms"]),
+        ended=iso(row["last_ms"]),
+        age=age(row["last_ms"]),
+        **titles.get(row["session_id"], UNTITLED)._asdict(),
     )
 
 

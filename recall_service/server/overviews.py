@@ -31,7 +31,8 @@ class Notes(Quoted, frozen=True, kw_only=True):
 def filter_labels(memory: Memory) -> dict[str, list[str]]:
     """The values that each filter can take, the most recently used first."""
     latest_first = read_catalog(memory).activity[::-1]
-    labels = {name: latest_first[name].unique()[:MAX_LABELS].to_pylist() for name in ("agent", "project", "host")}
+    names = ("agent", "project", "host", "author")
+    labels = {name: latest_first[name].unique().drop_null()[:MAX_LABELS].to_pylist() for name in names}
     return labels | {"agent": [agent for agent in labels["agent"] if agent != NOTE]}
 
 

@@ -29,6 +29,7 @@ SPARE_REMEDIES = 3
 """Read beyond those asked for, since some turn out to be repeats or superseded."""
 _UNSURE = "Nothing is known to have fixed this very error (confidence: weak). This is the nearest on record."
 _UNFIXED = {
+    "fixed": "It then went away, and nothing on record says why.",
     "open": "Nothing fixed it.",
     "withdrawn": "Nothing fixed it: what was tried was taken back, or the error came back.",
     "flaky": "Nothing fixed it: it passed when it was run again with no change.",

@@ -61,7 +61,7 @@ class _Worth:
     """How much words tell: the fewer errors have one, the more."""
 
     def __init__(self, tables: sqlite3.Connection) -> None:
-        self._tables, self._counts = tables, dict[str, int]()
+        self._tables, self._counts, self._worths = tables, dict[str, int](), dict[str, float]()
         # In a young memory every word is rare, so it is reckoned as larger than it is.
         self._errors = 100 + tables.execute("SELECT coalesce(max(id), 0) FROM errors").fetchone()[0]
 
@@ -73,14 +73,16 @@ class _Worth:
 
     def __call__(self, words: set[str]) -> float:
         rarest = UNKNOWN_WORTH * math.log(self._errors)
-        return sum(math.log(self._errors / count) if (count := self.count(word)) else rarest for word in words)
+        for word in words - self._worths.keys():
+            self._worths[word] = math.log(self._errors / count) if (count := self.count(word)) else rarest
+        return sum(map(self._worths.__getitem__, words))
 
 
 def _likeness(asked: list[set[str]], recorded: list[set[str]], worth: _Worth) -> float:
     """The failure holds the error's words, or the error holds one of its lines whole among words of its own."""
     all_asked, all_recorded = set().union(*asked), set().union(*recorded)
     by_line = (
-        worth(ours & theirs) / worth(ours) * _weight(ours, asked, worth) for ours in asked for theirs in recorded
+        max(worth(ours & theirs) for theirs in recorded) / worth(ours) * _weight(ours, asked, worth) for ours in asked
     )
     # Words from several lines may belong to several errors.
     overall = worth(all_asked & all_recorded) / worth(all_asked) * (1 if len(asked) > 1 else NEARLY)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from recall_service.server.page.calls import call_line, call_tree
+from recall_service.server.page.calls import call_line, call_tree, output_tree
 from recall_service.server.page.trees import highlighted, inline, markdown
 
 
@@ -81,10 +81,20 @@ def test_each_agents_edit_is_named_by_its_file_and_drawn_as_a_diff(tool, text, l
     signs = {"ins": "+", "del": "-", "span": " ", "span.gap": "@"}
 
     assert call_line(tool, text, None) == "a.go"
-    assert ",".join(signs[name] + line for name, line in diff_of(call_tree(tool, text))) == lines
+    assert ",".join(signs[name] + line for name, line in diff_of(call_tree(tool, text, "shop"))) == lines
 
 
 def test_a_list_of_todos_is_named_by_its_steps():
-    text = "todos:\n  id: 1\n  content: Add the index\n  status: pending\n  id: 2\n  content: Prune rows"
+    text = "todos:" + "".join(f"\n  content: {step}\n  status: pending" for step in ("Add the index", "Prune rows"))
 
     assert call_line("TodoWrite", text, None) == "Add the index; Prune rows"
+
+
+def test_a_file_printed_through_the_shell_is_code_below_the_clients_header():
+    header = "Wall time: 0.1 seconds\nProcess exited with code 0\nOutput:\n"
+
+    def drawn(command):
+        return output_tree(f"{header}import os", "exec_command", f"cmd: {command}")[1:]
+
+    assert drawn("nl a.py | sed -n 1,9p") == [["span.comment", header], ["span.keyword", "import"], " os"]
+    assert drawn("python a.py") == [["span.comment", header], "import os"]

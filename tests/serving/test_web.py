@@ -57,7 +57,7 @@ def test_a_search_is_filtered_highlighted_and_opened_by_keyboard_alone(history, 
     page.keyboard.press("2")
     expect(page).to_have_title("Thursday, October 22, 2026 · funes")
     page.keyboard.press("/")
-    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("textbox", name="Search")).to_be_focused()
 
 
 def test_the_calendar_leads_to_a_days_work_and_on_to_its_session(history, page, visit):
@@ -105,6 +105,17 @@ def test_the_fleet_shows_the_remote_and_its_last_pull(history, settings, tmp_pat
 
     expect(page.locator(".remote")).to_contain_text("shared")
     expect(page.locator(".remote")).to_contain_text("last pulled just now")
+
+
+def test_a_teams_hits_name_their_author_and_remote_and_can_be_narrowed_by_author(memory, page, visit):
+    theirs = block("Drain the queue", 0, "s2", author="kim", origin="pulled", remote="acme/memory")
+    put_blocks(memory, [block("Fill the queue", author="sam"), theirs])
+    visit("search?q=queue")
+
+    expect(page.locator(".group", has_text="Drain").locator(".meta")).to_contain_text("by kimacme/memory")
+    page.get_by_label("Author").select_option("sam")
+
+    expect(page.locator(".group h3")).to_have_text(["Fill the queue"])
 
 
 def test_a_passage_that_a_note_supersedes_is_marked_earlier_and_the_note_current(memory, page, visit):

@@ -22,9 +22,9 @@ ERROR = "ValueError: pool of widgets is exhausted"
 
 def open_again(page, act):
     """Do something that draws a screen, and wait for it."""
-    page.evaluate("delete document.querySelector('main').dataset.screen")
+    page.evaluate("document.title = ''")
     act()
-    page.wait_for_selector("main[data-screen][aria-busy=false]")
+    page.wait_for_function("() => document.title && document.querySelector('main').ariaBusy === 'false'")
 
 
 def test_prompts_stay_as_typed_and_only_an_agents_prose_is_drawn(memory, page, visit):
@@ -93,9 +93,34 @@ def test_forgotten_text_leaves_an_open_page_and_the_open_tab_reads_again(memory,
     expect(page.locator(".session")).to_have_count(1)
 
 
+def test_work_elsewhere_leaves_a_session_alone_and_its_own_keeps_the_selection(memory, page, visit):
+    def polled(times):
+        for _ in range(times):
+            with page.expect_response("**/*part=version"):
+                page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+            page.wait_for_timeout(100)
+
+    put_blocks(memory, session("Why so slow?", "The **pool** is small."))
+    visit("session?id=s1")
+    page.locator(".said .prose p").select_text()
+    drawn = page.locator(".said").element_handle()
+
+    put_blocks(memory, [block("Elsewhere", 0, "s2")])
+    polled(2)
+    assert drawn.evaluate("it => it.isConnected")
+    put_blocks(memory, [block("Then grow it", 2)])
+    polled(1)
+
+    expect(page.locator(".prompt")).to_have_count(2)
+    assert page.evaluate("String(getSelection())").strip() == "The pool is small."
+
+
 def test_back_returns_to_the_same_place_in_a_list_and_in_a_session(memory, page, visit):
     put_blocks(memory, session(*(f"plum number {number}" for number in range(300))))
     visit("search?q=plum&exact=1")
+    expect(page.locator("section .title")).to_contain_text("at least")
+    page.get_by_role("button", name="Count all").click()
+    expect(page.locator("section .title > span")).to_have_text("300 blocks")
     for count in (40, 60):
         page.get_by_role("button", name="Show more").click()
         expect(page.locator(".hit")).to_have_count(count)
@@ -213,6 +238,9 @@ def test_a_call_is_one_line_an_edit_a_diff_and_a_subagent_a_link_there_and_back(
     page.locator(".folded summary").first.click()
     expect(page.locator(".diff > *")).to_have_text(["import os", "x = 1", "x = 2"])
     expect(page.locator(".diff ins .constant")).to_have_text("2")
+    page.locator(".file a").click()
+    expect(page.locator(".entry > strong")).to_have_text(["Go"])
+    page.go_back()
     for title, turn in (("Look around", "5"), ("Find the cache", "7")):
         page.locator(".started", has_text=title).click()
         page.get_by_role("link", name="The call that started it").click()
@@ -223,9 +251,10 @@ def test_a_call_is_one_line_an_edit_a_diff_and_a_subagent_a_link_there_and_back(
 
 
 def test_a_project_leads_to_a_files_sessions_and_to_the_fix_of_a_recurring_error(memory, page, visit):
-    mending = (run("pytest", ERROR, 1), edit("pool.py", "SIZE = 1", "SIZE = 50"), run("pytest", "3 passed"))
+    mending = (run("pytest", ERROR, 1), edit("pool.py", "SIZE = 1", "SIZE = 50"), run("pytest", "3 passed\n\n"))
+    slips = (edit("pool.py", "size", "SIZE", "File has not been read yet.", True), run("ls x", "x: No such file", 2))
     for hour, name in enumerate(("s1", "s2")):
-        store(memory, ask(f"Mend the pool in {name}"), *mending, session_id=name, hour=hour)
+        store(memory, ask(f"Mend the pool in {name}"), *slips, *mending, session_id=name, hour=hour)
     put_blocks(memory, [block("Never on a **Friday**", 0, "note-1", agent="note", role="note", pin="project")])
     visit("projects")
 
@@ -235,8 +264,10 @@ def test_a_project_leads_to_a_files_sessions_and_to_the_fix_of_a_recurring_error
     expect(page.locator(".entry > strong")).to_have_text(["Mend the pool in s2", "Mend the pool in s1"])
     page.go_back()
     expect(page.locator(".ranked li", has_text=ERROR)).to_contain_text("2 times in 2 sessions")
+    expect(page.locator(".ranked .snippet")).to_have_text([ERROR])
     page.get_by_role("link", name="See the fix").click()
 
     expect(page.locator(".remedy")).to_contain_text("SIZE = 50")
+    expect(page.locator(".remedy .hit").last).to_contain_text("3 passed")
     page.get_by_role("link", name="Timeline").click()
     expect(page.locator(".timeline h3").first).to_have_text("Mend the pool in s1")

@@ -160,3 +160,18 @@ def test_no_error_is_syntax(settings, memory):
 def test_an_empty_error_is_refused(memory):
     with pytest.raises(BadInput, match="error's text"):
         found(memory, " ")
+
+
+@pytest.mark.parametrize("banner", ["> tsc --noEmit", "$ bun run check", "2 tests failed.", 'File "<string>", line 5'])
+def test_what_opens_or_closes_any_failure_does_not_make_two_errors_the_same(memory, banner):
+    store(memory, ask("Check"), run("pytest", f"{banner}\n{THEN}", 1), *CURE, PASSES)
+
+    assert found(memory, f"{banner}\n{NOW}").confidence == "ok"
+    assert not found(memory, f"{banner}\nKeyError: 'basket'").met
+    assert not found(memory, banner).met
+
+
+def test_an_error_that_went_away_unexplained_is_not_said_to_be_unfixed(memory):
+    store(memory, ask(THEN), run("ls"), ask("It works now, thanks"))
+
+    assert "It then went away" in found(memory).remarks[0]

@@ -126,3 +126,32 @@ def test_stored_text_stays_text_whether_the_command_is_pasted_or_run(memory, new
     [prompt] = json.loads(pasted)
     assert [words in prompt, "@" in prompt] == [True, False]
     assert json.loads(host.run("resume", "--run", "--", "-x")) == [prompt]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "<tool_use_error>Cancelled: parallel tool call Bash(make) errored</tool_use_error>",
+        "This command requires approval",
+        "Permission to use Bash with command make deploy has been denied.",
+    ],
+)
+def test_a_command_that_the_client_never_ran_is_not_the_last_one(memory, refusal):
+    store(memory, ask("Ship it"), run("make test"), call("Bash", "command: make deploy", refusal, True))
+
+    assert write_handoff(memory, HandoffRequest(session_id="s1")).last_command.text == "make test"
+
+
+def test_the_files_of_a_subagents_own_subagent_are_handed_off_too(memory):
+    store(memory, ask("Ship it"))
+    store(memory, ask("Split it"), session_id="child", parent_session_id="s1", subagent=True)
+    store(memory, ask("Mend"), edit("a.py", "x", "y"), session_id="leaf", parent_session_id="child", subagent=True)
+
+    assert [file.text for file in write_handoff(memory, HandoffRequest(session_id="s1")).files.shown] == ["a.py"]
+
+
+@pytest.mark.parametrize(("command", "failed"), [("npm run build | head -30", True), ("cat build.log | head", False)])
+def test_a_build_that_fails_behind_a_pipe_has_not_passed(memory, command, failed):
+    store(memory, ask("Ship it"), run(command, "src/a.ts(1,2): error TS2304: Cannot find name 'join'."))
+
+    assert write_handoff(memory, HandoffRequest(session_id="s1")).last_command.failed is failed

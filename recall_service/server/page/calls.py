@@ -4,19 +4,22 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import groupby
+from urllib.parse import urlencode
 
 from recall_service.server.page.trees import Tree, highlighted, plain
-from recall_service.store.derived.arguments import argument, name_words, sections
+from recall_service.store.derived.arguments import argument, sections
 from recall_service.store.derived.edits import EDIT_FLAGS, NEW_TEXT, OLD_TEXT, SURE_PATH, tool_edits
-from recall_service.store.derived.shell import command_of
+from recall_service.store.derived.results import read_result
+from recall_service.store.derived.shell import command_of, programs
+from recall_service.store.derived.todos import listed_todos
 from recall_service.text import one_line
 
 LINE_CHARS = 200
 MAX_COMPARED_LINES = 2000
 _TELLING = ("pattern|query|url|skill", "description|subject|question|explanation", SURE_PATH, "path", "message|prompt")
+_PRINTING = ("cat", "head", "tail", "sed", "nl")
 _SIGNS = {"+": "ins", "-": "del", " ": "span", "@": "span.gap"}
-_PLANNED_STEP = re.compile(r"^  (?:content|step|description): (.+)", re.MULTILINE)
-_PATCHED_FILE = re.compile(r"^\*\*\* ((?:Add|Update|Delete) File: .+)\n?", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"^\*\*\* ((?:Add|Update|Delete) File: )(.+)\n?", re.MULTILINE)
 Line = tuple[str, str]
 """A sign, which is `+`, `-`, a space or `@` for a gap, and the text."""
 
@@ -24,7 +27,7 @@ Line = tuple[str, str]
 def call_line(tool_name: str | None, text: str, root: str | None) -> str:
     command = command_of(tool_name, text)
     edits = tool_edits(tool_name, text, is_shell=command is not None)
-    steps = "; ".join(_PLANNED_STEP.findall(text)) if name_words(tool_name) & {"todo", "todos", "plan"} else ""
+    steps = "; ".join(todo.text for todo in listed_todos(tool_name, text))
     files = ", ".join(dict.fromkeys(edit.path for edit in edits))
     line = files or command or steps or argument(text, *_TELLING) or text
     if root:
@@ -32,29 +35,42 @@ def call_line(tool_name: str | None, text: str, root: str | None) -> str:
     return one_line(line, LINE_CHARS)
 
 
-def call_tree(tool_name: str | None, text: str) -> Tree:
+def call_tree(tool_name: str | None, text: str, project: str) -> Tree:
     command = command_of(tool_name, text)
     edits = tool_edits(tool_name, text, is_shell=command is not None)
     if edits and "*** Begin Patch\n" in text:
-        return ["div", *_patch(text)]
+        return ["div", *_patch(text, project)]
     if len(edits) == 1 and (lines := list(_replacements(text)) or _written(text, edits[0].path)):
-        return _diff(edits[0].path, edits[0].path, lines)
+        return _diff("", edits[0].path, project, lines)
     return ["pre.code", *highlighted(command, language="bash")] if command else plain(text)
 
 
 def output_tree(text: str, tool_name: str | None, call: str) -> Tree:
-    """What a tool read from a file is that file's code."""
-    is_read = command_of(tool_name, call) is None and not tool_edits(tool_name, call) and not argument(call, "pattern")
-    if is_read and (path := argument(call, SURE_PATH, "path")):
-        return ["pre.code", *highlighted(text, path=path)]
-    return ["pre.code", *highlighted(text, language="diff")] if text.startswith("diff --git") else plain(text)
+    """What a tool read from a file is that file's code. What the agent's client put above an output is set back."""
+    command = command_of(tool_name, call)
+    output = read_result(text, None, is_command=command is not None).output
+    path = _file_read(tool_name, call) if command is None else _file_printed(command)
+    code = highlighted(output, language="diff" if output.startswith("diff --git") else "", path=path or "")
+    header = [["span.comment", text.removesuffix(output)]] * (output != text)
+    return ["pre.code", *header, *code] if header or code != [text] else plain(text)
 
 
-def _patch(text: str) -> Iterator[Tree]:
+def _file_read(tool_name: str | None, call: str) -> str | None:
+    return None if tool_edits(tool_name, call) or argument(call, "pattern") else argument(call, SURE_PATH, "path")
+
+
+def _file_printed(command: str) -> str | None:
+    """Some agents read every file through the shell."""
+    ran = [program for program in programs(command) if program.name != "cd"]
+    only_prints = all(program.name in _PRINTING and not program.written for program in ran)
+    return ran[0].operands[-1] if ran and only_prints and ran[0].operands else None
+
+
+def _patch(text: str, project: str) -> Iterator[Tree]:
     _, *parts = _PATCHED_FILE.split(text.rpartition("*** End Patch")[0] or text)
-    for heading, body in zip(parts[::2], parts[1::2], strict=True):
+    for action, path, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         lines = [(line[0], line[1:]) if line[:1] in ("+", "-", " ") else ("@", line) for line in body.splitlines()]
-        yield _diff(heading, heading.strip(), lines)
+        yield _diff(action, path.strip(), project, lines)
 
 
 def _replacements(text: str) -> Iterator[Line]:
@@ -83,13 +99,14 @@ def _compared(old: list[str], new: list[str]) -> Iterator[Line]:
         yield from (("+", line) for line in new[new_start:new_end] if kind != "equal")
 
 
-def _diff(heading: str, path: str, lines: list[Line]) -> Tree:
+def _diff(action: str, path: str, project: str, lines: list[Line]) -> Tree:
     drawn: list[Tree] = []
     for sign, run in groupby(lines, key=lambda line: line[0]):
         code = "\n".join(text for _, text in run)
         # A run is highlighted whole, since a string or a comment can span lines.
         drawn += _in_lines(_SIGNS[sign], [code] if sign == "@" else highlighted(code, path=path))
-    return ["div", ["p.file", heading], ["pre.code.diff", *drawn]]
+    blame = {"href": f"#/blame?{urlencode({'path': path, 'project': project})}", "title": "Who changed this file"}
+    return ["div", ["p.file", action, ["a", blame, path]], ["pre.code.diff", *drawn]]
 
 
 def _in_lines(name: str, children: Tree) -> list[Tree]:

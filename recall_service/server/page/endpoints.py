@@ -11,10 +11,9 @@ from recall_service.errors import NotFound
 from recall_service.reports.projects import list_projects
 from recall_service.server.overviews import NotesRequest
 from recall_service.server.page import notes, project, reader, search, session
+from recall_service.server.page.version import VersionRequest, read_version
 from recall_service.settings import Settings
-from recall_service.store.known_secrets import known_secrets
 from recall_service.store.memory import Memory
-from recall_service.store.secret_records import mask_records
 
 _READS: dict[str, tuple[type[Any], Callable[[Memory, Any], object]]] = {
     "session": (session.SessionRequest, session.describe_session),
@@ -36,14 +35,8 @@ def answer_page(settings: Settings, memory: Memory, query: Mapping[str, object])
     arguments = dict(query)
     name = str(arguments.pop("part", ""))
     if name == "version":
-        return _version(settings, memory)
+        return read_version(settings, memory, checked(VersionRequest, arguments))
     if name not in _READS:
         raise NotFound("The page asked for something that this server lacks. Reload it.")
     request, read = _READS[name]
     return read(memory, checked(request, arguments))
-
-
-def _version(settings: Settings, memory: Memory) -> str:
-    """It changes whenever text is stored, erased or masked."""
-    chunks, own = memory.reading(memory.chunks), settings.memory_dir
-    return f"{0 if chunks is None else chunks.version}.{mask_records(own).version}.{len(known_secrets(own).secrets)}"

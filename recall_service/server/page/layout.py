@@ -16,7 +16,7 @@ from recall_service.store.memory import Memory
 
 PIECE_CHARS = 40_000
 _DELEGATING = frozenset({"agent", "subagent", "task", "spawn", "delegate"})
-_COLUMNS = [*ORDER, "role", "block_type", "tool_name", "tool_use_id", "failed", "root", "block_chars"]
+_COLUMNS = [*ORDER, "role", "block_type", "tool_name", "tool_use_id", "failed", "project", "root", "block_chars"]
 Head = dict[str, Any]
 
 

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from recall_service.browse.colours import without_colours
 from recall_service.browse.notes import Note
 from recall_service.browse.replies import Call, Quoted
 from recall_service.server.overviews import NOTE_CHARS, NotesRequest, notes_page
 from recall_service.server.page.trees import Tree, markdown
+from recall_service.store.colours import without_colours
 from recall_service.store.memory import Memory
 
 

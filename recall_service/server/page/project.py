@@ -21,7 +21,7 @@ _FILES = f"""SELECT path, {_SESSIONS} AS sessions, count(*) AS edits FROM sessio
 # Beside a lone max(), SQLite takes the other columns from the row that has it.
 _ERRORS = f"""SELECT lines, session_id, seq, max(ts_ms) AS ts_ms, count(*) AS times, {_SESSIONS} AS sessions,
     sum(outcome = 'fixed') AS fixed FROM sessions CROSS JOIN failures USING (session_id)
-    WHERE sessions.project = :project AND failures.project = :project AND words != ''
+    WHERE sessions.project = :project AND failures.project = :project AND is_the_projects
     GROUP BY words HAVING times > 1 ORDER BY sessions DESC, times DESC, ts_ms DESC LIMIT {SHOWN_ERRORS}"""
 
 

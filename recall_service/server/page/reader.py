@@ -7,7 +7,6 @@ from typing import Literal
 import msgspec
 
 from recall_service.browse.catalog import resolve_session
-from recall_service.browse.colours import without_colours
 from recall_service.browse.get import Place, place
 from recall_service.browse.replies import Position, Quoted, SessionId, count_fitting
 from recall_service.browse.titles import UNTITLED, read_titles
@@ -15,9 +14,10 @@ from recall_service.errors import NotFound
 from recall_service.server.page.calls import LINE_CHARS, call_line, call_tree, output_tree
 from recall_service.server.page.layout import Layout, Piece, Row, read_layout
 from recall_service.server.page.trees import Tree, markdown, plain
+from recall_service.store.colours import without_colours
 from recall_service.store.derived.arguments import name_words
-from recall_service.store.derived.results import read_result
-from recall_service.store.derived.shell import command_of
+from recall_service.store.derived.results import hides_failure, read_result
+from recall_service.store.derived.shell import command_of, programs
 from recall_service.store.filters import literal, one_of
 from recall_service.store.memory import Memory
 from recall_service.text import one_line
@@ -171,9 +171,11 @@ def _outcome(row: Row, texts: list[str]) -> Literal["failed", "declined"] | None
     if row[-1].head["block_type"] != "tool_result" or row[-1].start:
         return None
     tool = row[0].head["tool_name"]
-    is_command = "stdin" in name_words(tool) or command_of(tool, texts[0]) is not None
+    command = command_of(tool, texts[0])
+    is_command = "stdin" in name_words(tool) or command is not None
     result = read_result(texts[-1], row[-1].head["failed"], is_command=is_command)
-    return "declined" if result.declined else "failed" if result.failed else None
+    failed = result.failed or hides_failure(programs(command or ""), result.output)
+    return "declined" if result.declined else "failed" if failed else None
 
 
 def _parts(row: Row, texts: list[str]) -> list[Part]:
@@ -182,7 +184,7 @@ def _parts(row: Row, texts: list[str]) -> list[Part]:
         if piece.chars < piece.head["block_chars"]:  # A cut may fall inside any construct.
             return plain(text)
         if kind == "tool_use":
-            return call_tree(tool, text)
+            return call_tree(tool, text, piece.head["project"])
         if kind == "tool_result":
             return output_tree(text, tool, texts[0] if len(row) > 1 else "")
         return markdown(text) if piece.head["role"] in ("assistant", "note") else plain(text)

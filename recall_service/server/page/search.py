@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from recall_service.browse.catalog import read_catalog
 from recall_service.browse.replies import Name, Quoted
-from recall_service.browse.titles import UNTITLED, read_titles
+from recall_service.browse.sessions import Session, as_session
+from recall_service.browse.titles import read_titles
 from recall_service.server.page.trees import Tree, inline
 from recall_service.store.memory import Memory
 from recall_service.work.fix import Fixes, FixRequest, find_fixes
@@ -24,8 +25,8 @@ class HeadingsRequest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Headings(Quoted, frozen=True, kw_only=True):
-    titles: dict[str, str]
-    subagents: list[str]
+    sessions: dict[str, Session]
+    """By id. Notes are left out."""
 
 
 class ExcerptsRequest(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,12 +41,8 @@ class RemedyRequest(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_headings(memory: Memory, request: HeadingsRequest) -> Headings:
     ids, sessions = request.ids.split("\n"), read_catalog(memory).sessions
-    titles = read_titles(memory, ids)
-    subagents = sessions.filter(pc.and_(sessions["subagent"], pc.is_in(sessions["session_id"], pa.array(ids))))
-    return Headings(
-        titles={session_id: titles.get(session_id, UNTITLED).title for session_id in ids},
-        subagents=subagents["session_id"].to_pylist(),
-    )
+    titles, rows = read_titles(memory, ids), sessions.filter(pc.is_in(sessions["session_id"], pa.array(ids)))
+    return Headings(sessions={row["session_id"]: as_session(row, titles) for row in rows.to_pylist()})
 
 
 def draw_excerpts(_: Memory, request: ExcerptsRequest) -> list[Tree]:

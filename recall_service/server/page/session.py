@@ -6,21 +6,19 @@ from typing import Literal
 import msgspec
 import pyarrow.compute as pc
 
-from recall_service.browse.catalog import read_catalog, resolve_session
-from recall_service.browse.colours import without_colours
+from recall_service.browse.catalog import by_session, read_catalog, resolve_session
 from recall_service.browse.get import place
 from recall_service.browse.replies import Quoted, SessionId
+from recall_service.browse.sessions import Session, as_session
 from recall_service.browse.titles import UNTITLED, read_titles
 from recall_service.server.page.layout import read_layout
+from recall_service.store.colours import without_colours
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
 from recall_service.store.sessions import PROMPTS, telling_line
-from recall_service.times import iso
 from recall_service.work.handoff import Handoff, HandoffRequest, write_handoff
 from recall_service.work.resume import Resumption, plan_resumption
-
-_FACTS = ("agent", "project", "host", "branch", "author", "parent_session_id")
 
 
 class SessionRequest(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,18 +33,9 @@ class Landmark(msgspec.Struct, frozen=True):
 
 
 class About(Quoted, frozen=True, kw_only=True):
-    session_id: str
-    title: str
-    agent: str
-    project: str
-    host: str
-    branch: str | None
-    author: str | None
-    parent_session_id: str | None
+    session: Session
     has_parent: bool
     """Whether the memory holds it."""
-    subagent: bool
-    started: str
     outline: list[Landmark]
     end: Landmark
     unplaced: list[tuple[str, str]]
@@ -62,9 +51,8 @@ def describe_session(memory: Memory, request: SessionRequest) -> About:
     """It needs no derived table, so a session opens at once while those are being rebuilt."""
     session_id = resolve_session(memory, request.session_id)
     layout, session = read_layout(memory, session_id), f"session_id = {literal(session_id)}"
-    sessions = read_catalog(memory).sessions
-    listed = sessions.filter(pc.field("session_id") == session_id)
-    [facts] = (listed or memory.select([*_FACTS, "subagent"], session, limit=1)).to_pylist()  # A note is not listed.
+    catalog = read_catalog(memory)
+    [row] = by_session(catalog.activity.filter(pc.field("session_id") == session_id)).to_pylist()
     titles = read_titles(memory, [session_id, *(child.session_id for child in layout.subagents)])
     outline = [
         Landmark("prompt", head["seq"], telling_line(without_colours(head["text"])), place(head["block_id"], 0))
@@ -80,12 +68,8 @@ def describe_session(memory: Memory, request: SessionRequest) -> About:
             unplaced.append((child.session_id, title))
     last = layout.rows[-1][0]
     return About(
-        **{name: facts[name] for name in _FACTS},
-        session_id=session_id,
-        title=titles.get(session_id, UNTITLED).title,
-        has_parent=pc.index(sessions["session_id"], facts["parent_session_id"] or "").as_py() >= 0,
-        subagent=bool(facts["subagent"]),
-        started=iso(layout.rows[0][0].head["ts_ms"]),
+        session=as_session(row, titles),
+        has_parent=pc.index(catalog.sessions["session_id"], row["parent_session_id"] or "").as_py() >= 0,
         outline=outline,
         end=Landmark("prompt", last.head["seq"], "", last.key),
         unplaced=unplaced,

@@ -9,14 +9,16 @@ import { notes } from "./notes.js";
 import { anchor, arrive, leave, memo, replaceScreen, restore } from "./place.js";
 import { blame, project, projects } from "./projects.js";
 import { search } from "./search.js";
+import { selectAgain, selected } from "./selection.js";
 import { session } from "./session.js";
 
 const SCREENS = new Map(Object.entries({ search, session, journal, notes, fleet, projects, project, blame }));
+const TABS = new Map(Object.entries({ project: "projects", blame: "projects" }));
 const POLL_MS = 2000;
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll(".bar nav a")];
 let drawings = 0;
-let version;
+let version = {};
 
 // `inPlace` draws the same screen again under the reader.
 async function draw({ inPlace = false, isTyping = inPlace } = {}) {
@@ -30,16 +32,18 @@ async function draw({ inPlace = false, isTyping = inPlace } = {}) {
   const { title, content, shown } = await (SCREENS.get(screen) ?? search)(params).catch(failure);
   if (drawing !== drawings) return; // The person has moved on.
   const anchors = [main.ariaBusy === "false" && anchor(), memo.anchor].filter(Boolean);
+  const selection = inPlace && selected();
   const field = replaceScreen(h("div", content), isTyping);
   main.dataset.screen = screen;
   document.title = `${title} · funes`;
-  for (const tab of tabs) tab.ariaCurrent = tab.hash === `#/${screen}` ? "page" : null;
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === `#/${TABS.get(screen) ?? screen}` ? "page" : null;
   const isKept = field === document.activeElement; // Focusing a date again would move its cursor to the month.
   if (!inPlace && !isKept) (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
   if (anchors.length) restore(...anchors);
   else scrollTo(0, 0);
   shown?.(!anchors.length);
   if (!isKept) field?.focus({ preventScroll: true });
+  if (selection) selectAgain(selection);
   main.ariaBusy = "false";
 }
 
@@ -59,7 +63,10 @@ function failure(error) {
   return { title: "Locked", content: empty("Locked", text, h("form.row", { onsubmit }, input, h("button.primary", "Unlock"))) };
 }
 
-const readVersion = () => api("page/version").catch(() => version);
+function readVersion() {
+  const { screen, params } = here();
+  return api("page/version", { session_id: screen === "session" ? params.id : null }).catch(() => version);
+}
 
 // The version is read first, so that nothing can change unnoticed while the screen loads.
 async function start() {
@@ -69,9 +76,12 @@ async function start() {
 
 async function catchUp() {
   if (document.hidden || main.ariaBusy === "true") return;
-  const before = version;
-  version = await readVersion();
-  if (version !== before) await draw({ inPlace: true });
+  const [before, drawing] = [version, drawings];
+  const now = await readVersion();
+  if (drawing !== drawings) return;
+  version = now;
+  const isSameSession = now.session && now.session === before.session;
+  if (now.memory !== before.memory && !isSameSession) await draw({ inPlace: true });
 }
 
 const root = document.documentElement;

@@ -49,6 +49,8 @@ export const empty = (title, text, ...more) => h("section.empty", h("h2", title)
 export const section = (title, count, ...content) => h("section", h("header.title", h("h2", title), count && h("span", count)), content);
 export const fact = (name, ...content) => [h("dt", name), h("dd", content)];
 export const subagentFlag = () => h("span.tag", "subagent");
+// Only a team sets authors, and only what was pulled has a remote.
+export const whose = ({ author, remote }) => [author && h("span", `by ${author}`), remote && h("span.origin", { title: `Pulled from ${remote}` }, remote)];
 export const projectLink = (project) => h("a", { href: link("project", { name: project }) }, h("strong", project));
 export const fileLink = (path, project) =>
   h("a", { href: link("blame", { path, project }), title: `Who changed ${path}` }, h("code", path.replace(/^\/.*(?=(\/[^/]*){3}$)/, "…")));
@@ -71,6 +73,8 @@ export function select(name, label, options, chosen = "") {
   return h("select", { name, "aria-label": label, "data-set": Boolean(chosen) }, items);
 }
 
+export const authorSelect = (labels, chosen) => (labels.author.length > 1 || chosen) && select("author", "Author", labels.author, chosen);
+
 // Sent by Enter, and by a change to anything but its search box. `address` turns its fields into the screen's parameters.
 export function form(name, screen, address, ...children) {
   const onsubmit = (event) => {
@@ -78,8 +82,8 @@ export function form(name, screen, address, ...children) {
     go(screen, address(Object.fromEntries(new FormData(event.currentTarget)), here().params), { fromForm: true });
   };
   // A date field reports a change at each digit of its year.
-  const isUnfinished = ({ type, role, value, validity }) =>
-    type === "search" || role === "searchbox" || (type === "date" && (value.startsWith("0") || validity.badInput));
+  const isUnfinished = ({ type, value, validity }) =>
+    type === "search" || type === "textarea" || (type === "date" && (value.startsWith("0") || validity.badInput));
   const onchange = ({ target }) => isUnfinished(target) || target.form.requestSubmit();
   return h(name, { onsubmit, onchange }, children);
 }

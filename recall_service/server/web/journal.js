@@ -2,7 +2,7 @@
 
 import { api, link } from "./api.js";
 import { calendar, longDay, longMonth, plus, ZONE } from "./calendar.js";
-import { agentBadge, counted, empty, fact, fileLink, form, h, meta, projectLink, select } from "./dom.js";
+import { agentBadge, authorSelect, counted, empty, fact, fileLink, form, h, meta, projectLink, select, whose } from "./dom.js";
 import { paged } from "./paging.js";
 import { drawExcerpts } from "./text.js";
 
@@ -30,6 +30,7 @@ export async function journal({ day, month, ...scope }) {
     select("agent", "Agent", labels.agent, scope.agent),
     select("project", "Project", labels.project, scope.project),
     select("host", "Machine", labels.host, scope.host),
+    authorSelect(labels, scope.author),
   );
   const header = h("header.title", h("h1", "Journal"), filters);
   if (!days.length) return { title: "Journal", content: [header, empty("No work recorded", "No session passes these filters.")] };
@@ -63,10 +64,10 @@ function entry(it) {
     "article.card.entry",
     { "data-key": `${it.day} ${it.project} ${it.session_id}` },
     h("a.cover", address, it.title || "A session with no prompt"),
-    meta(agentBadge(it.agent), projectLink(it.project), it.host, counted(it.prompts, "prompt"), h("time", hours)),
+    meta(agentBadge(it.agent), projectLink(it.project), it.host, whose(it), counted(it.prompts, "prompt"), h("time", hours)),
     h(
       "dl.facts",
-      asked.length > 0 && fact(asked[0] === it.asked[0] ? "Asked" : "Then", asked.map((ask) => h("p", ask))),
+      asked.length > 0 && fact("Asked", asked.map((ask) => h(ask === it.asked[0] ? "p" : "p.later", ask))),
       it.ending && fact("Ended", h("p.ending.markdown", it.ending)),
       it.files.length > 0 && fact("Files", h("div.files", files)),
     ),

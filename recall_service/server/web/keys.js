@@ -20,7 +20,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const { key, target } = event;
   const isTyping = target.matches("input:not([type=checkbox]), select, textarea");
-  const box = main.querySelector("[type=search], [role=searchbox]");
+  const box = main.querySelector("[type=search], textarea");
   const link = tabs[key - 1] ?? main.querySelector(`a[data-shortcut="${CSS.escape(key)}"]`);
   if (key === "Escape" && isTyping) main.focus({ preventScroll: true });
   else if (key === "ArrowDown" && target === box && !box.value.includes("\n", box.selectionEnd)) step(1);

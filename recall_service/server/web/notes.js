@@ -1,7 +1,7 @@
 // Notes and checkpoints, newest first.
 
 import { api, link } from "./api.js";
-import { empty, form, h, meta, projectLink, select, time } from "./dom.js";
+import { empty, form, h, meta, projectLink, select, time, whose } from "./dom.js";
 import { paged } from "./paging.js";
 import { exactPattern, withRaw } from "./text.js";
 
@@ -33,6 +33,7 @@ export function noteCard(note, text) {
       note.pin && h("span.tag", note.pin === "global" ? "pinned everywhere" : "pinned"),
       projectLink(note.project),
       note.host,
+      whose(note),
       note.supersedes.length > 0 && h("span.flag", "Supersedes an earlier passage"),
       h("a.when", { href: link("session", { id: note.note_id }) }, time(note.ts)),
       raw,

@@ -2,7 +2,7 @@
 
 import { api, link } from "./api.js";
 import { calendar, ZONE } from "./calendar.js";
-import { agentBadge, counted, empty, fact, fileLink, h, meta, projectLink, section, time } from "./dom.js";
+import { agentBadge, counted, empty, fact, fileLink, h, meta, projectLink, section, time, whose } from "./dom.js";
 import { noteCard } from "./notes.js";
 import { paged } from "./paging.js";
 import { sessionList } from "./results.js";
@@ -49,7 +49,7 @@ export async function blame({ path, project }) {
       "a.card.entry",
       { href: link("session", { id: it.session_id, turn: it.get.arguments.to }), "data-stop": true, "data-key": it.session_id },
       h("strong", it.title),
-      meta(agentBadge(it.agent), it.host, it.branch, counted(it.edits, "edit"), time(it.ts)),
+      meta(agentBadge(it.agent), it.host, whose(it), it.branch, counted(it.edits, "edit"), time(it.ts)),
       h(
         "dl.facts",
         it.request && fact("Asked", h("p", it.request)),

@@ -1,12 +1,13 @@
 // What a search finds: sessions, passages and exact matches under their sessions, and the fix for an error.
 
 import { api, link } from "./api.js";
-import { agentBadge, counted, empty, h, meta, notice, projectLink, section, speaker, subagentFlag, time } from "./dom.js";
+import { action, agentBadge, counted, empty, h, meta, notice, projectLink, section, speaker, subagentFlag, time, whose } from "./dom.js";
 import { paged } from "./paging.js";
 import { drawExcerpts, exactPattern, excerpt, marked, wordsPattern } from "./text.js";
 
 const FEW_HITS = 8;
 const MANY_HITS = 40;
+const EVIDENCE_LINES = 2;
 const PAGE = { max_chars: 1e6 }; // The limit on items is the only one that a page needs.
 const PARTS = { explanation: "Why", edit: "Edit", command: "Command", evidence: "Afterwards" };
 
@@ -16,7 +17,7 @@ export function sessionList(filters) {
       "a.card.session",
       { href: link("session", { id: it.session_id }), "data-stop": true, "data-key": it.session_id },
       h("div.opening", it.title || "A session with no prompt"),
-      meta(agentBadge(it.agent), it.subagent && subagentFlag(), h("strong", it.project), it.host, it.branch, counted(it.prompts, "prompt"), time(it.ended, it.age)),
+      meta(agentBadge(it.agent), it.subagent && subagentFlag(), h("strong", it.project), it.host, whose(it), it.branch, counted(it.prompts, "prompt"), time(it.ended, it.age)),
     );
   return paged("sessions", { ...filters, ...PAGE }, (list, page) => list.append(...page.sessions.map(row)));
 }
@@ -50,12 +51,17 @@ export async function exactMatches(text, filters) {
     const [before, after] = [match.before.replace(/^(?=[^]{120})\S{0,20}/, "…"), match.after.replace(/\S{0,20}$(?<=[^]{120})/, "…")];
     return hit(match, { text, at: match.at }, `${before}${match.found}${after}`.replace(/\s*\n\s*/g, " "), pattern);
   };
-  const [reply, list] = await paged("scan", { ...asked, ...filters, ...PAGE }, (list, page) => add(list, page.matches, one));
-  if (reply.total) return section("Exact matches", counted(reply.total, "block"), list);
-  const hidden = Object.values(filters).some(Boolean) && (await api("scan", { ...asked, limit: 1 })).total;
-  if (!hidden) return empty("No exact match", "No session holds that text. Turn Exact off to search by meaning.");
+  const [reply, list] = await paged("page/exact", { ...asked, ...filters, ...PAGE }, (list, page) => add(list, page.matches, one));
+  // Counting a common string means reading most of the memory.
+  const count = action("button.switch", "Count all", async (button) => {
+    button.parentNode.replaceChildren(counted((await api("scan", { ...asked, ...filters, limit: 1 })).total, "block"));
+  });
+  const blocks = (found) => `${found.is_counted ? "" : "at least "}${counted(found.total, "block")}`;
+  if (reply.total) return section("Exact matches", [blocks(reply), !reply.is_counted && count], list);
+  const hidden = Object.values(filters).some(Boolean) && (await api("page/exact", { ...asked, limit: 1 }));
+  if (!hidden.total) return empty("No exact match", "No session holds that text. Turn Exact off to search by meaning.");
   const all = h("a.button", { href: link("search", { q: text, exact: 1 }) }, "Clear the filters");
-  return empty("Hidden by the filters", `That text is in ${counted(hidden, "block")}, and none of them passes these filters.`, all);
+  return empty("Hidden by the filters", `That text is in ${blocks(hidden)}, and none of them passes these filters.`, all);
 }
 
 // Adds hits to a list, each under its session. `inOrder` starts a session again rather than move a hit up.
@@ -63,12 +69,13 @@ function grouping({ inOrder = false } = {}) {
   const groups = new Map();
   return async (list, hits, draw) => {
     const ids = [...new Set(hits.map((it) => it.session_id))].filter((id) => !groups.has(id));
-    const { titles, subagents } = ids.length ? await api("page/headings", { ids: ids.join("\n") }) : {};
+    const { sessions } = ids.length ? await api("page/headings", { ids: ids.join("\n") }) : {};
     for (const it of hits) {
       const id = it.session_id;
       if (!groups.has(id) || (inOrder && groups.get(id) !== list.lastChild)) {
-        const title = h("h3", h("a", { href: link("session", { id }) }, titles[id] || (it.agent === "note" ? "A note" : it.project)));
-        const about = meta(agentBadge(it.agent), subagents.includes(id) && subagentFlag(), projectLink(it.project), it.host, time(it.ts, inOrder ? null : it.age));
+        const session = Object.hasOwn(sessions, id) ? sessions[id] : { author: it.author };
+        const title = h("h3", h("a", { href: link("session", { id }) }, session.title || (it.agent === "note" ? "A note" : it.project)));
+        const about = meta(agentBadge(it.agent), session.subagent && subagentFlag(), projectLink(it.project), it.host, whose(session), time(it.ts, inOrder ? null : it.age));
         groups.set(id, list.appendChild(h("div.card.group", h("header", title, about))));
       }
       groups.get(id).append(draw(it));
@@ -80,7 +87,8 @@ const states = (it) => [it.earlier && h("span.flag", { title: "A later passage s
 
 function passage(it, q, flags, label) {
   const pattern = wordsPattern(q);
-  const { text, offset } = label ? excerpt(it.text, null, label === PARTS.evidence ? it.text.length - 1 : 0) : excerpt(it.text, pattern, it.focus);
+  const ending = it.text.trimEnd().split("\n").slice(0, -EVIDENCE_LINES).join("\n").length;
+  const { text, offset } = label ? excerpt(it.text, null, label === PARTS.evidence ? ending : 0) : excerpt(it.text, pattern, it.focus);
   const superseded = it.superseded_by.map((note) => h("p.notice.warn", h("strong", "Superseded by "), note));
   const card = hit(it, { q, at: `${it.block_id.slice(0, 12)}:${it.start + offset}` }, text, pattern, { label, flags, below: superseded });
   if (["assistant", "note"].includes(it.role)) card.querySelector("p.snippet")?.classList.add("markdown");
@@ -97,6 +105,6 @@ function hit(it, sought, text, pattern, { label = speaker(it), flags, below } = 
 function remedy({ remedies: [found], hits }, q) {
   const [first] = hits;
   const title = found.confirmed ? "What fixed this error" : "What was tried for this error, with nothing to show that it worked";
-  const heading = h("header", h("h2", title), meta(agentBadge(first.agent), projectLink(first.project), first.host, time(first.ts, first.age)));
+  const heading = h("header", h("h2", title), meta(agentBadge(first.agent), projectLink(first.project), first.host, whose(first), time(first.ts, first.age)));
   return h("section.card.group.remedy", heading, hits.map((it, index) => passage(it, q, [], PARTS[found.parts[index]])));
 }

@@ -1,7 +1,7 @@
 // Search by meaning or for exact text. With nothing typed, the latest sessions.
 
 import { api, link } from "./api.js";
-import { counted, empty, form, h, notice, section, select } from "./dom.js";
+import { authorSelect, counted, empty, form, h, notice, section, select } from "./dom.js";
 import { exactMatches, passages, sessionList } from "./results.js";
 
 const ROLES = [["user", "User"], ["assistant", "Agent"], ["tool", "Tools"], ["note", "Notes"]];
@@ -25,10 +25,10 @@ function instant(day, time) {
 function searchForm(params, labels) {
   const { q = "", exact, k, timeline, ...filters } = params;
   // An `input` would join the lines of a pasted error.
-  const box = { role: "searchbox", name: "q", rows: 1, maxlength: 4000, spellcheck: "false", enterkeyhint: "search", "data-focus": !q };
+  const box = { name: "q", rows: 1, maxlength: 4000, spellcheck: "false", enterkeyhint: "search", "data-focus": !q };
   const day = (name, label) =>
     h("label.chip", { "data-set": Boolean(params[name]) }, label, h("input", { type: "date", name, value: params[name] }));
-  return form(
+  const fields = form(
     "form.search",
     "search",
     (fields, { timeline, branch }) => ({ ...fields, timeline, branch }),
@@ -43,6 +43,7 @@ function searchForm(params, labels) {
       select("agent", "Agent", labels.agent, params.agent),
       select("project", "Project", labels.project, params.project),
       select("host", "Machine", labels.host, params.host),
+      authorSelect(labels, params.author),
       select("role", "Speaker", ROLES, params.role),
       select("type", "Kind", TYPES, params.type),
       day("since", "From"),
@@ -50,6 +51,7 @@ function searchForm(params, labels) {
       Object.keys(filters).length > 0 && h("a.clear", { href: link("search", { q, exact }) }, "Clear"),
     ),
   );
+  return h("search", fields);
 }
 
 async function latest(filters) {

@@ -1,7 +1,7 @@
 // The session reader: what the session is, an outline beside its rows, and a search within it.
 
 import { api, link } from "./api.js";
-import { agentBadge, counted, form, h, hue, meta, projectLink, subagentFlag, time } from "./dom.js";
+import { agentBadge, counted, form, h, hue, meta, projectLink, subagentFlag, time, whose } from "./dom.js";
 import { handoff, resumeButton } from "./handoff.js";
 import { memo } from "./place.js";
 import { readRows, subagentLink, turns } from "./rows.js";
@@ -14,7 +14,7 @@ export async function session({ id, turn, at, subagent, q, text }) {
   const view = { id, pattern: exactPattern(text) ?? wordsPattern(q), memo: Object.assign(memo, { open: {}, raw: {}, ...memo }) };
   // A note has no handoff. And after an erasure the tables behind it are rebuilt, which the rows do not wait for.
   const working = api("page/work", { session_id: id }).catch(() => null);
-  const describing = api("page/session", { session_id: id });
+  const describing = api("page/session", { session_id: id }).then((reply) => ({ ...reply.session, ...reply }));
   const finding = text && api("scan", { session_id: id, text, ignore_case: true, ignore_spacing: true, limit: MAX_MATCHES, max_chars: 1e6 });
   const reading = async () => {
     if (finding && !at && !turn) at = inTurns(await finding)[0]?.at;
@@ -52,7 +52,7 @@ function heading(about, title) {
   const { session_id: id, parent_session_id: parent } = about;
   const [label, subagent] = about.subagent ? ["↑ The call that started it", id] : ["↑ Parent session"];
   const back = about.has_parent ? h("a", { href: link("session", { id: parent, subagent }) }, label) : parent && "Its parent is not in this memory";
-  const facts = [about.branch && h("code", { title: "Branch" }, about.branch), about.author && `by ${about.author}`, about.host, time(about.started)];
+  const facts = [about.branch && h("code", { title: "Branch" }, about.branch), whose(about), about.host, time(about.started)];
   return h(
     "header.about",
     h("h1", title),

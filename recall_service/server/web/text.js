@@ -30,7 +30,7 @@ export function wordsPattern(query = "") {
   return forms.length ? new RegExp(forms.join("|"), "giu") : null;
 }
 
-function* textNodes(element) {
+export function* textNodes(element) {
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) yield walker.currentNode;
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from recall_service.store.derived.signatures import error_lines, signature
+from recall_service.store.derived.signatures import error_lines, is_sure, is_telling, signature
 from recall_service.store.derived.steps import Step
 from recall_service.store.derived.undoing import Undoings, undoes
 from recall_service.store.derived.verdicts import (
@@ -60,6 +60,14 @@ def find_failures(steps: Sequence[Step]) -> Iterator[Failure]:
             if not found[-1].remedy and found[-1].outcome != "flaky" and any(steps[at].edits for at in failure.remedy):
                 failure.outcome, failure.remedy, failure.evidence = "withdrawn", [], None
             yield failure
+
+
+def is_the_projects(step: Step, line: str) -> bool:
+    """Whether its own code or tools gave this error. An agent's slip with a file, and mere talk of errors, did not."""
+    if step.kind == "request":
+        return is_sure(line) and is_telling(line)
+    ran = step.command is not None and step.applied and not all(program.only_looks for program in step.programs)
+    return is_telling(line) and (ran or (step.block is step.result and is_sure(line)))
 
 
 def _errors(step: Step) -> dict[tuple[str, ...], str]:

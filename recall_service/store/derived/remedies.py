@@ -32,7 +32,6 @@ _STILL_LOOKING = re.compile(
 class Passage(NamedTuple):
     part: Literal["explanation", "edit", "command", "evidence"]
     chunk_id: int
-    focus: int = 0
 
 
 def remedy_passages(steps: Sequence[Step], failure: Failure) -> list[Passage]:

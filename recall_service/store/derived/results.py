@@ -1,7 +1,11 @@
 """What a tool's result says of its call, in formats that keep no flag for it too."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from recall_service.store.derived.shell import Program
+from recall_service.store.derived.signatures import error_lines
 
 EDGE_CHARS = 400
 _EXIT_CODE = re.compile(
@@ -21,14 +25,18 @@ _REFUSED = re.compile(
 )
 _DECLINED = re.compile(
     r"\W*(?:error: )?(?:the )?(?:user (?:doesn't want|denied|rejected|declined|cancel+ed)|request interrupted"
-    r"|operation (?:cancel+ed|aborted)|(?:\w+ ){1,3}(?:rejected|aborted|cancel+ed) by (?:the )?user|aborted\b)",
+    r"|operation (?:cancel+ed|aborted)|(?:\w+ ){1,3}(?:rejected|aborted|cancel+ed) by (?:the )?user"
+    r"|(?:command )?aborted\b"
+    # The agent's client did not let it run.
+    r"|tool_use_error>cancelled|permission (?:to use|for this action) .{0,500}denied"
+    r"|this (?:\w+ )?command (?:requires approval|contains multiple operations))",
     re.IGNORECASE,
 )
 
 
 class Result(NamedTuple):
     failed: bool | None
-    """None while it runs, and where the person declined it."""
+    """None while it runs, and where it was declined."""
     output: str
     process: str | None = None
     """The id under which a later call asks for the rest."""
@@ -50,3 +58,9 @@ def read_result(text: str, flag: bool | None, *, is_command: bool) -> Result:
         return Result(None, text)
     code = "ode" in about and _EXIT_CODE.search(about)
     return Result(bool(flag or (int(code[1]) if code else flag is None and not header and _REFUSED.match(text))), text)
+
+
+def hides_failure(ran: Sequence[Program], output: str) -> bool:
+    """`make test | tail` exits as `tail` does, so only its output says how the tests went."""
+    is_filtered = bool(ran) and ran[-1].only_looks and any(program.checks for program in ran)
+    return is_filtered and bool(error_lines(output, sure=True))

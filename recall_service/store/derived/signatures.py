@@ -3,10 +3,11 @@
 import functools
 import re
 
+from recall_service.store.colours import without_colours
+
 MAX_LINES = 16
 LINE_CHARS = 600
 SHORT_OUTPUT_LINES = 6
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # In lower case, which is searched many times faster than either case.
 _TROUBLE = re.compile(
     r"err(?:or|no|!)|fa(?:il|tal)|panic|exception|not (?:found|permitted|defined|used|work|respond)|no such|cannot "
@@ -22,14 +23,15 @@ _SURE = re.compile(
 _SURE_MARKS = ("FAIL", "rror", "Exception", "ERR", "fatal", "panic", "E   ", "(fail)", "not ok ", "command not found")
 _POSITION = re.compile(r":\d+:\d+: ")
 _HARMLESS = re.compile(
-    r"(?i)\b(?:0|no|zero) (?:errors?|fail\w*)|\bfail\w*:? 0\b|\bPASS(?:ED)?\b(?!.*fail)|^\W*(?:✓|✔|ok\b|=== RUN|warning"
-    r"|at |exit code)|^(?:process|command) exited"
+    r"(?i)\b(?:0|no|zero) (?:errors?|fail\w*|conflicts?)|\bfail\w*:? 0\b|\bPASS(?:ED)?\b(?!.*fail)"
+    r"|^\W*(?:✓|✔|ok\b|=== RUN|warning|at |exit code)|^(?:process|command) exited"
 )
-# These close many a different error.
+# These open or close many a different error.
 _SUMMARY = re.compile(
     r"^npm (?:ERR!|error) (?:code|errno|path|command|location|workspace|Lifecycle|A complete)|ELIFECYCLE"
-    r"|^make\S* \*\*\*|exited with code|failed with exit code|^FAIL(?:\s+\S+\s+(?:\[|\d)|$)|^\W*(?:Found )?\d+ (?:fail"
-    r"|error)|^exit status|^Traceback |^=+ .* =+$|could not compile|aborting due to"
+    r"|^make\S* \*\*\*|exited with code|failed with exit code|^FAIL(?:\s+\S+\s+(?:\[|\d)|$)"
+    r"|^\W*(?:Found )?\d+ (?:\w+ )?(?:fail|error)|^exit status|^Traceback |^=+ .* =+$|could not compile|aborting due to"
+    r'|^File ".*", line \d+|^\W*ERROR task failed|\[no test files\]$'
 )
 _PLACES = re.compile(r"\w+://\S+|[^\s'\"`(=]*[/\\][^\s'\"`:,)]*|[\w.-]+\.\w{1,6}(?=[:(]\d)")
 _WORD = re.compile(r"[^\W_][\w]*")
@@ -38,7 +40,7 @@ _VARYING = re.compile(r"\d.*|(?=.*\d)[0-9a-f]{6,}|(?=.*\d\D+\d).{8,}|\w{4,}?(?<!
 
 def error_lines(output: str, *, sure: bool = False, failed: bool = False) -> list[str]:
     """With `sure`, only lines that nothing but a failure prints: a pipe to `tail` hides the exit status."""
-    output = _COLOURS.sub("", output) if "\x1b" in output else output
+    output = without_colours(output) if "\x1b" in output else output
     if sure and not any(map(output.__contains__, _SURE_MARKS)) and not _POSITION.search(output):
         return []
     if not failed and not _TROUBLE.search(output.lower()):
@@ -54,8 +56,17 @@ def error_lines(output: str, *, sure: bool = False, failed: bool = False) -> lis
     if len(lines) > 8 * MAX_LINES:
         lines = lines[: 4 * MAX_LINES] + lines[-4 * MAX_LINES :]
     distinct = {key: line for line in lines if not _HARMLESS.search(line) and (key := signature(line))}
-    telling = [line for line in distinct.values() if not _SUMMARY.search(line)] or distinct.values()
-    return sorted(telling, key=lambda line: not _SURE.match(line))[:MAX_LINES]
+    telling = [*filter(is_telling, distinct.values())] or distinct.values()
+    return sorted(telling, key=lambda line: not is_sure(line))[:MAX_LINES]
+
+
+def is_sure(line: str) -> bool:
+    return bool(_SURE.match(line))
+
+
+def is_telling(line: str) -> bool:
+    """A script runner echoes its command after `>` or `$`, but a person may quote an error so."""
+    return not _SUMMARY.search(line) and (not line.startswith(("> ", "$ ")) or bool(_TROUBLE.search(line.lower())))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,8 +11,9 @@ import msgspec
 
 from recall_service.store.derived.commits import Commit, find_commits, find_pull_requests
 from recall_service.store.derived.edits import Edit, bare_line, line_hashes
-from recall_service.store.derived.failures import find_failures
+from recall_service.store.derived.failures import find_failures, is_the_projects
 from recall_service.store.derived.remedies import remedy_passages
+from recall_service.store.derived.results import hides_failure
 from recall_service.store.derived.signatures import signature
 from recall_service.store.derived.standing import find_standing
 from recall_service.store.derived.steps import Block, Step, is_absolute, read_steps
@@ -21,7 +22,7 @@ from recall_service.store.schema import TITLE
 from recall_service.store.sessions import TITLE_CHARS, is_subagent, telling_line
 from recall_service.text import one_line
 
-VERSION = 3
+VERSION = 4
 """Raised when the same blocks would give other rows. The tables are then derived afresh."""
 EXCERPT_CHARS = 300
 ASSENT_CHARS = 60
@@ -54,7 +55,9 @@ CREATE INDEX commits_of_branch ON commits (project, branch);
 CREATE TABLE pull_requests (session_id, seq, ts_ms, project, number, url, branch, request_seq, request);
 CREATE INDEX pull_requests_by_number ON pull_requests (number);
 CREATE TABLE todos (session_id, seq, text, status, is_open);
-CREATE TABLE failures (id INTEGER PRIMARY KEY, session_id, seq, ts_ms, project, outcome, lines, words, passages);
+CREATE TABLE failures (
+    id INTEGER PRIMARY KEY, session_id, seq, ts_ms, project, outcome, lines, words, passages, is_the_projects
+);
 CREATE INDEX failures_by_words ON failures (words, ts_ms);
 CREATE TABLE errors (id INTEGER PRIMARY KEY, words UNIQUE);
 CREATE VIRTUAL TABLE error_words USING fts5(
@@ -127,7 +130,8 @@ def _failures(steps: Sequence[Step]) -> Iterator[tuple[object, ...]]:
         block = steps[failure.at].result or steps[failure.at].block
         words = "\n".join(" ".join(signature(line)) for line in failure.lines)
         passages = msgspec.json.encode(remedy_passages(steps, failure))
-        yield block.seq, block.ts_ms, block.project, failure.outcome, "\n".join(failure.lines), words, passages
+        met = (block.seq, block.ts_ms, block.project, failure.outcome, "\n".join(failure.lines))
+        yield *met, words, passages, is_the_projects(steps[failure.at], failure.lines[0])
 
 
 def _session(facts: Mapping[str, Any], title: str, steps: Sequence[Step], last: Block) -> tuple[object, ...]:
@@ -152,7 +156,8 @@ def _work(steps: Sequence[Step]) -> Rows:
     for at, step in enumerate(steps):
         block = step.block
         if step.command is not None and not step.declined:
-            rows["commands"].append((block.seq, block.ts_ms, one_line(step.command, EXCERPT_CHARS), step.failed))
+            failed = hides_failure(step.programs, step.output) or step.failed
+            rows["commands"].append((block.seq, block.ts_ms, one_line(step.command, EXCERPT_CHARS), failed))
         for edit in step.edits:
             absolute = edit.path if is_absolute(edit.path) else step.top and f"{step.top}/{edit.path}"
             file = (block.project, edit.path, edit.path.rpartition("/")[2], absolute)

@@ -43,7 +43,7 @@ def find_todos(steps: Sequence[Step]) -> list[Todo]:
             todos = {str(number): Todo(seq, label, "pending") for number, label in enumerate(labels, 1)}
         elif words == {"todo", "list"} and (finished := argument(text, "completed_task_ids")):
             todos |= {key: todos[key]._replace(status="completed") for key in finished.split() if key in todos}
-        elif (words & _LISTS or words == {"update", "plan"}) and "read" not in words:
+        elif _writes_a_list(words):
             items = dict(_items(text, seq))
             if argument(text, "merge") == "true":
                 todos |= {
@@ -54,6 +54,15 @@ def find_todos(steps: Sequence[Step]) -> list[Todo]:
         elif "task_progress" in text and (items := dict(_items(text.partition("task_progress")[2][1:], seq))):
             todos = items
     return [todo for todo in todos.values() if todo.text]
+
+
+def listed_todos(tool_name: str | None, text: str) -> list[Todo]:
+    """The items of one call that writes a list."""
+    return [todo for _, todo in _items(text, 0) if todo.text] if _writes_a_list(name_words(tool_name)) else []
+
+
+def _writes_a_list(words: frozenset[str]) -> bool:
+    return bool(words & _LISTS or words == {"update", "plan"}) and "read" not in words
 
 
 def may_hold_todos(step: Step) -> bool:
