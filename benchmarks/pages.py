@@ -56,6 +56,7 @@ def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
     by_length = sorted(sessions, key=lambda session: -session["blocks"])
     longest = by_length[0]
     taken: dict[str, list[float]] = {}
+    backlog_s = []
     with (
         served(machine) as (_, url),
         httpx2.Client(base_url=url, trust_env=False, timeout=1800) as http,
@@ -94,6 +95,7 @@ def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
             }
             for name, ms in (times | {name: page.evaluate(OPEN, f"#/{to}") for name, to in screens.items()}).items():
                 taken.setdefault(name, []).append(ms)
+            backlog_s.append(seconds(lambda: page.wait_for_selector("[data-complete]", timeout=0)))
         page.evaluate(OPEN, f"#/session?id={longest['session_id']}")
         frames = page.evaluate(SCROLL)
     medians = {name: statistics.median(values[1:]) for name, values in taken.items()}
@@ -101,5 +103,6 @@ def timings(size: str, machine: Machine, questions: list[str]) -> list[Figure]:
     scrolling = f"{size}, the slowest frame in scrolling {longest['last_seq']:,} turns"
     return [
         *(Figure(f"{size}, web page: {name}", ms, "ms", *allowed) for name, ms in medians.items()),
+        Figure(f"{size}, web page: fleet's backlog, which comes later", 1000 * statistics.median(backlog_s), "ms"),
         Figure(scrolling, max(frames, default=0), "ms", "the median frame", statistics.median(frames or [0])),
     ]

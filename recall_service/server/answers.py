@@ -7,7 +7,7 @@ from typing import Any
 from recall_service.browse.journal import Scope, active_days
 from recall_service.browse.reads import READS
 from recall_service.browse.replies import checked
-from recall_service.reports.fleet import Fleet, fleet_overview
+from recall_service.reports.fleet import Backlog, Fleet, fleet_overview, read_backlog
 from recall_service.reports.status import Status, memory_status
 from recall_service.reports.status_text import render_status
 from recall_service.search.caller import Caller
@@ -94,8 +94,8 @@ class Answers:
     def notes(self, arguments: Arguments) -> Notes:
         return notes_page(self.memory, checked(NotesRequest, arguments))
 
-    def fleet(self) -> Fleet:
-        return fleet_overview(self.settings, self.name)
+    def fleet(self, arguments: Arguments) -> Fleet | Backlog:
+        return (read_backlog if arguments.get("part") == "backlog" else fleet_overview)(self.settings, self.name)
 
     def page(self, arguments: Arguments) -> object:
         from recall_service.server.page.endpoints import answer_page  # Agents need no Markdown parser.

@@ -31,7 +31,7 @@ ENDPOINTS: dict[str, Endpoint] = {
     "calendar": lambda answers, request: answers.calendar(request.query_params),
     "labels": lambda answers, _: answers.labels(),
     "notes": lambda answers, request: answers.notes(request.query_params),
-    "fleet": lambda answers, _: answers.fleet(),
+    "fleet": lambda answers, request: answers.fleet(request.query_params),
     "page": lambda answers, request: answers.page(request.query_params),
 }
 

@@ -97,14 +97,16 @@ def test_the_fleet_shows_recalls_by_agent_and_who_never_recalls(history, setting
     expect(page.get_by_text("desk is not bound")).to_be_visible()
 
 
-def test_the_fleet_shows_the_remote_and_its_last_pull(history, settings, tmp_path, page, visit):
+def test_the_fleet_shows_each_remote_its_last_pull_and_what_is_unpublished(history, settings, tmp_path, page, visit):
     bind(settings, str(tmp_path / "shared"))
     pull(settings)
+    bind(settings, str(tmp_path / "writers"), patterns=["blog"])
 
     visit("fleet")
 
-    expect(page.locator(".remote")).to_contain_text("shared")
-    expect(page.locator(".remote")).to_contain_text("last pulled just now")
+    expect(page.locator(".remote", has_text="shared")).to_contain_text("takes the other projectslast pulled just now")
+    expect(page.locator(".remote", has_text="writers")).to_contain_text("takes blog")
+    expect(page.locator("tr", has_text="pi").locator(".flag").last).to_have_text("1 unpublished")
 
 
 def test_a_teams_hits_name_their_author_and_remote_and_can_be_narrowed_by_author(memory, page, visit):
