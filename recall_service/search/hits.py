@@ -18,6 +18,7 @@ _COPIED = (
     "agent",
     "host",
     "author",
+    "remote",
     "project",
     "session_id",
     "seq",

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from recall_service.browse.get import place
 from recall_service.browse.replies import REPLY_CHARS, block_call
+from recall_service.remote.address import DATASETS
 from recall_service.search.excerpts import excerpt, share_out
 from recall_service.search.request import Hit, Reply
 from recall_service.store.schema import NOTE
@@ -87,8 +88,12 @@ def _entries(turns: list[Turn], calls: list[str], *, full: bool) -> list[str]:
 def _heading(hit: Hit) -> str:
     title = "" if hit.agent == NOTE or not hit.title else f"{one_line(hit.title, TITLE_CHARS)} | "
     own = ", perhaps your own session" * hit.own_session
-    where = f"{one_line(f'{hit.agent} {hit.project}')} on {one_line(hit.host)}{byline(hit.author)}"
+    where = f"{one_line(f'{hit.agent} {hit.project}')} on {one_line(hit.host)}{byline(hit.author)}{_source(hit)}"
     return f"## {title}{where}, {hit.ts[:10]} ({hit.age}){own}"
+
+
+def _source(hit: Hit) -> str:
+    return f" via {one_line(hit.remote.removeprefix(DATASETS))}" if hit.remote else ""
 
 
 def _label(hit: Hit, first: Hit) -> str:
@@ -114,4 +119,6 @@ def _brief(hit: Hit, call: str) -> str:
     start = hit.text.rfind(" ", 0, hit.focus) + 1
     line = "…" * bool(start) + one_line(hit.text[start:], BRIEF_CHARS)
     state = " (superseded)" if hit.superseded_by else " (earlier)" * hit.earlier
-    return f"[{hit.age}] {one_line(f'{hit.agent} {hit.project}')}{byline(hit.author)}{state}: {line}  {call}"
+    return (
+        f"[{hit.age}] {one_line(f'{hit.agent} {hit.project}')}{byline(hit.author)}{_source(hit)}{state}: {line}  {call}"
+    )

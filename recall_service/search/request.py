@@ -77,6 +77,8 @@ class Hit(msgspec.Struct, frozen=True, kw_only=True):
     """Where in the chunk the query's words lie thickest."""
     tool_name: str | None = None
     author: str | None = None
+    remote: str | None = None
+    """Where it was pulled from. None for what this host read itself."""
     neighbors: tuple[Neighbor, ...] = ()
     superseded_by: tuple[str, ...] = ()
     """Notes that say this passage no longer holds."""
@@ -96,6 +98,6 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     confidence: Literal["ok", "weak"]
     hits: list[Hit]
     memory: str | None = None
-    """Set when the hits come from someone else's memory."""
+    """Set when the hits come from one remote alone."""
     remarks: list[str] = []
     """What the reader should know: a stale cache, missing vectors, a corrected word."""

@@ -267,15 +267,6 @@ def clock(monkeypatch):
     return clock
 
 
-@pytest.fixture
-def no_indexes_or_scanners(monkeypatch):
-    for module in ("indexes", "writer", "vectors"):
-        for name in ("build_indexes", "index_new_rows"):
-            monkeypatch.setattr(f"recall_service.store.{module}.{name}", lambda *_, **__: None, raising=False)
-    monkeypatch.setattr("funes_assets.gate.scan.Gate._screen", lambda *_: {})
-    monkeypatch.setattr("funes_assets.publish.session.rescan", lambda *_: 0)
-
-
 @pytest.mark.usefixtures("no_indexes_or_scanners")
 def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock):
     root, saved = tmp_path / "fleet", tmp_path / "saved"

@@ -16,6 +16,7 @@ from recall_service.store.state import ModelIdentity
 from recall_service.store.vectors import pending_chunks, put_vectors
 from recall_service.store.writer import activate_model, put_blocks
 from recall_service.sync.bind import bind
+from recall_service.sync.binding import writable_bindings
 from recall_service.sync.pull import pull
 from tests.support.blocks import session
 
@@ -64,11 +65,16 @@ class Peer:
         activate_model(self.memory, model, reason)
         return self
 
-    def push(self, **options):
-        return publish(self.settings, **options)
+    def push(self, to=None, **options):
+        return publish(self.settings, remote=to and to.name, **options)
 
-    def pull(self):
-        return pull(self.settings)
+    def push_all(self):
+        for binding in writable_bindings(self.settings):
+            publish(self.settings, remote=binding.remote)
+        return self
+
+    def pull(self, source=None):
+        return pull(self.settings, remote=source and source.name)
 
     def texts(self):
         return sorted(block.text for block in self.memory.blocks())
@@ -109,6 +115,13 @@ class View:
 
     def holds(self, word):
         return word in spelt_out(self.files().items())
+
+
+def folder_view(root):
+    def files():
+        return {file.relative_to(root).as_posix(): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+
+    return View(str(root), files)
 
 
 def spelt_out(files):

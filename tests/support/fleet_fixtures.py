@@ -12,15 +12,26 @@ def peer(new_host):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    from tests.support.fleet import View
+def new_folder(tmp_path):
+    """Make a remote in a folder."""
+    from tests.support.fleet import folder_view
 
-    root = tmp_path / "remote"
+    return lambda name: folder_view(tmp_path / name)
 
-    def files():
-        return {file.relative_to(root).as_posix(): file.read_bytes() for file in root.rglob("*") if file.is_file()}
 
-    return View(str(root), files)
+@pytest.fixture
+def folder(new_folder):
+    return new_folder("remote")
+
+
+@pytest.fixture
+def no_indexes_or_scanners(monkeypatch):
+    """They have their own tests, and would take nine tenths of the time of one that is about who sends what."""
+    for module in ("indexes", "writer", "vectors"):
+        for name in ("build_indexes", "index_new_rows"):
+            monkeypatch.setattr(f"recall_service.store.{module}.{name}", lambda *_, **__: None, raising=False)
+    monkeypatch.setattr("funes_assets.gate.scan.Gate._screen", lambda *_: {})
+    monkeypatch.setattr("funes_assets.publish.session.rescan", lambda *_: 0)
 
 
 @pytest.fixture
