@@ -16,7 +16,7 @@ from recall_service.agents.reminders.subjects import read_subject
 from recall_service.agents.reminders.weighing import WEIGHTS, Weighing, weigh
 from recall_service.search.recall import Recaller
 
-SILENT_SHARE = 0.87
+SILENT_SHARE = 0.86
 SHRINKAGE = 3.0
 
 

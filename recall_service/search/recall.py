@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import lance
+import pyarrow as pa
 
 from recall_service.browse.catalog import resolve_session
 from recall_service.browse.project_names import project_hint
@@ -30,7 +31,7 @@ from recall_service.search.mentions import file_history
 from recall_service.search.outlines import outlines_of
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.search.signals import read_signals
-from recall_service.search.words import Words, read_query
+from recall_service.search.words import Words, plain_query, read_query
 from recall_service.settings import Settings
 from recall_service.store.filters import all_of, literal, one_of
 from recall_service.store.ledger import read_outcomes
@@ -56,7 +57,7 @@ class Recaller:
     def warm_up(self) -> None:
         """For a process that will be asked many times."""
         self.memory.hold_rows()
-        self.ranked(RecallRequest(query="warm up"))
+        self.memory.reading(lambda: self._search(RecallRequest(query="warm up"), []))
 
     def recall(self, request: RecallRequest) -> Reply:
         request.check()
@@ -76,14 +77,19 @@ class Recaller:
 
         return self.memory.reading(answer)
 
-    def ranked(self, request: RecallRequest) -> list[Chosen]:
-        """What `recall` would choose, with the figures behind it. `as_hits` reads those that are wanted."""
-        request.check()
-        return self.memory.reading(lambda: self._search(request, [])[0])
-
     def nearest(self, query: str, where: str | None) -> Nearest:
         """The search by meaning alone, which is several times quicker. `where` names columns of the vectors tables."""
         return self.memory.reading(lambda: self._nearest(query, where, [], True))
+
+    def worded_alike(self, text: str, where: str | None) -> pa.Table:
+        """The search by words alone: `chunk_id` and `_score`, the best first."""
+
+        def search() -> pa.Table:
+            if (chunks := self.memory.chunks()) is None:
+                return pa.table({"chunk_id": [], "_score": []})
+            return best_matches(self.memory.rows(chunks), plain_query(text), where)
+
+        return self.memory.reading(search)
 
     def pool(
         self, chunks: lance.LanceDataset, query: str, where: str | None, k: int, remarks: list[str]

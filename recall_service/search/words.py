@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import lance
+import numpy as np
 import pyarrow as pa
 from lance.query import FullTextOperator, FullTextQuery, MatchQuery
+from numpy.typing import NDArray
 
 from recall_service.store.indexes import ANALYZER
 from recall_service.store.terms import extra_terms
@@ -77,6 +79,25 @@ def read_query(chunks: lance.LanceDataset, text: str, *, correct_typos: bool = T
     if _ceiling(chunks, listed := " ".join([*ceilings, *(form.term for form in forms.values())]), "terms"):
         query |= MatchQuery(listed, "terms")
     return Words(query, terms, corrections)
+
+
+def term_shares(terms: list[Term]) -> NDArray[np.float64]:
+    """By rarity. A word that nothing holds counts as the rarest, or matching the rest would be taken for all."""
+    ceilings = np.array([term.ceiling for term in terms] or [0.0])
+    ceilings[ceilings == 0] = ceilings.max() or 1
+    shares: NDArray[np.float64] = ceilings / ceilings.sum()
+    return shares
+
+
+def plain_query(text: str) -> Words:
+    """Without asking the index about each word, which is slow for a long text. So it has no `terms`."""
+    lowered = text.lower()
+    terms = [
+        *extra_terms(lowered, query=True).split(),
+        *(form.term for form in word_forms(lowered, latin_languages(lowered))),
+    ]
+    query: FullTextQuery = MatchQuery(_ASKING.sub(" ", text), "text")
+    return Words(query | MatchQuery(" ".join(terms), "terms") if terms else query, [], {})
 
 
 def search_words(

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from funes_assets.curate.notes import save_note
+from funes_assets.embedding.fill import embed_pending
 from recall_service.agents.reminders.answer import HookCall, answer_hook
 from recall_service.agents.reminders.due import leave_mark
 from recall_service.agents.reminders.excerpts import fitted
@@ -239,3 +240,38 @@ def test_usage_counts_reminders_given_and_those_opened(settings, told):
 
     assert [(row.agent, row.reminders, row.reminders_opened) for row in usage.agents] == [("claude", 2, 1)]
     assert "reminders  opened" in render_usage(usage)
+
+
+@pytest.fixture(params=["meaning", "words"])
+def ready(request, settings):
+    return lambda: request.param == "words" or embed_pending(settings)
+
+
+def test_a_decision_that_was_changed_gives_way_to_the_change(memory, told, ready):
+    change = "The invoice exporter now retries uploads through the job queue after all, with idempotency keys."
+    store(memory, ask("Make retries safe"), say(change), session_id="cccc3333-later", hour=3)
+    ready()
+
+    text = told("prompt", prompt=PROMPT)
+
+    assert change in text and DECISION not in text
+    assert DECISION not in told("prompt", prompt=PROMPT)
+
+
+def test_a_reply_that_the_person_corrected_gives_way_to_the_correction(memory, told, ready):
+    claim, correction = "The staging database listens on port 5432 behind the bastion.", "No, that's wrong: it is 6543."
+    store(memory, ask("Where is it?"), say(claim), ask(correction), session_id="cccc3333-later", hour=3)
+    ready()
+
+    text = told("prompt", prompt="Which port does the staging database behind the bastion listen on?")
+
+    assert correction in text and claim not in text
+
+
+def test_a_session_that_is_deep_in_a_subject_is_not_reminded_of_it(memory, told, ready):
+    turns = [turn for step in range(5) for turn in (ask("Go on"), say(f"{PROMPT} That is question {step}."))]
+    store(memory, *turns, session_id="live", hour=2)
+    ready()
+
+    assert told("prompt", prompt=PROMPT) == ""
+    assert told("prompt", prompt=PROMPT, session_id="new")

@@ -4,57 +4,111 @@ import re
 from collections import Counter
 from collections.abc import Set
 
+from recall_service.agents.reminders.matches import Match
 from recall_service.agents.reminders.said import keys_of
 from recall_service.agents.reminders.subjects import Subject
+from recall_service.search.choosing import with_superseding_notes
 from recall_service.search.hits import Chosen, as_hits
-from recall_service.search.recall import Recaller
-from recall_service.search.request import Hit, RecallRequest
+from recall_service.search.outlines import outlines_of
+from recall_service.search.request import Hit
+from recall_service.search.wording import CHANGE, CORRECTION
 from recall_service.store.memory import Memory
 
-CANDIDATES = 40
+SHORTLIST = 12
 PASSAGES = 3
 PER_SESSION = 2
-MIN_PROMPT_CHARS = 80
-MIN_CHARS = 30
-OPENING_CHARS = 400
-PREFERENCE = 0.05
+ONE_POINT_CHARS = 400
+"""A passage this short makes one point."""
+# A passage is worth its cosine, and up to this much more for its words.
+WORDS_WEIGHT = 0.25
+PREFERENCE, LATEST_BONUS = 0.05, 0.1
 MARGIN = 0.2
-"""A passage that is worth this much less than the best is on another subject."""
-_RULE = re.compile(r"\b(?:always|never|do not|don['’]t|must|instead of|from now on|i prefer|we use)\b", re.IGNORECASE)
+"""A passage that is worth this much less than another is on another subject."""
+_RULE = re.compile(r"\b(?:always|never|do not|don['’]t|must|instead of|from now on|i prefer|we use)\b")
 _FAILED_ATTEMPT = re.compile(
     r"did(?: not|n['’]t) (?:work|help)|reverted|rolled back|\b(?:we|i) tried|gave up|abandoned"
 )
+_COLUMNS = ("chunk_id", "session_id", "block_id", "block_type", "seq", "role", "ts_ms", "text")
 
 
-def candidates(recaller: Recaller, subject: Subject) -> list[Chosen]:
-    request = RecallRequest(query=subject.query, k=CANDIDATES, filters=subject.filters, correct_typos=False)
-    return [row for row in recaller.ranked(request) if tells(row.role, len(row.text)) or _is_rule(row)]
-
-
-def tells(role: str, chars: int) -> bool:
-    """One short prompt is very close to another, and helps nobody."""
-    return chars >= (MIN_PROMPT_CHARS if role == "user" else MIN_CHARS)
-
-
-def best_passages(memory: Memory, subject: Subject, found: list[Chosen], said: Set[int]) -> list[Hit]:
-    """One chunk of a turn, and few of a session. `earlier` is what a later word on the subject has replaced."""
-    others = [(_worth(row), row) for row in found if row.session_id != subject.session and not row.earlier]
-    others.sort(reverse=True)
-    picks, met, counts = list[Chosen](), set(said), Counter[str]()
-    for worth, row in others:
+def best_passages(
+    memory: Memory, subject: Subject, closest: list[Match], worded: list[Match], said: Set[int]
+) -> list[Hit]:
+    """Each session's best comes before any session's second."""
+    standing = _standing(_read(memory, _shortlist(subject, closest, worded)))
+    standing = with_superseding_notes(memory, standing, subject.filters.where())
+    picks, met, counts = list[tuple[int, Chosen]](), set(said), Counter[str]()
+    for row in standing:
         keys = keys_of(row.session_id, row.seq, row.text)
-        if worth > others[0][0] - MARGIN and met.isdisjoint(keys) and counts[row.session_id] < PER_SESSION:
-            picks.append(row)
+        if not row.earlier and met.isdisjoint(keys):
+            picks.append((counts[row.session_id], row))
             met |= keys
             counts[row.session_id] += 1
-    hits = as_hits(memory, picks[: 2 * PASSAGES], 0)
+    chosen = [row for rank, row in sorted(picks, key=lambda pick: pick[0]) if rank < PER_SESSION]
+    hits = as_hits(memory, chosen[: 2 * PASSAGES], 0)
     return [hit for hit in hits if hit.project == subject.filters.project and not hit.superseded_by][:PASSAGES]
 
 
-def _worth(row: Chosen) -> float:
-    is_preferred = _is_rule(row) or bool(_FAILED_ATTEMPT.search(row.text.lower()))
-    return row.cosine + row.word_share / 3 + row.points / 40 + PREFERENCE * is_preferred
+def _shortlist(subject: Subject, closest: list[Match], worded: list[Match]) -> list[Match]:
+    """Turns of other sessions, each with its worth. One that was said already still overtakes what came before it."""
+    closest, worded = ([one for one in found if one.session_id != subject.session] for found in (closest, worded))
+    cosines, scores = ({one.turn: one.strength for one in found} for found in (closest, worded))
+    least, most = min(cosines.values(), default=0), max(scores.values(), default=1)
+    weight = WORDS_WEIGHT if closest else 2 * MARGIN
+    worths = [
+        one._replace(strength=cosines.get(turn, least) + weight * scores.get(turn, 0) / most)
+        for turn, one in {one.turn: one for one in (*worded, *closest)}.items()
+    ]
+    return sorted(worths, reverse=True)[:SHORTLIST]
+
+
+def _read(memory: Memory, shortlist: list[Match]) -> list[Chosen]:
+    """Where the person answered a short reply by correcting it, the correction takes its place."""
+    if not shortlist or (chunks := memory.chunks()) is None:
+        return []
+    replies = [one for one in shortlist if one.role == "assistant" and one.block_chars <= ONE_POINT_CHARS]
+    outlines = outlines_of(memory).of(memory.rows(chunks), {one.session_id for one in replies})
+    answers = {
+        one.chunk_id: answer
+        for one in replies
+        if one.session_id in outlines and (answer := outlines[one.session_id].next_prompt(one.chunk_id))
+    }
+    wanted = {*(one.chunk_id for one in shortlist), *answers.values()}
+    rows = {row["chunk_id"]: row for row in memory.having("chunk_id", wanted, _COLUMNS).to_pylist()}
+    read = []
+    for one in (one for one in shortlist if one.chunk_id in rows):
+        answer = rows.get(answers.get(one.chunk_id))
+        labels = answer if answer and CORRECTION.match(answer["text"].lower()) else rows[one.chunk_id]
+        row = Chosen(**labels, score=one.strength, focus=0)
+        if _is_rule(row) or _FAILED_ATTEMPT.search(row.text.lower()):
+            read.append(row._replace(score=row.score + PREFERENCE))
+        elif one.tells or _tells_of_change(row):
+            read.append(row)
+    return read
+
+
+def _standing(rows: list[Chosen]) -> list[Chosen]:
+    """Those on the leading subject that nothing later has overtaken, the best first."""
+    least = max((row.score for row in rows), default=0) - MARGIN
+    oldest_first = sorted((row for row in rows if row.score > least), key=lambda row: (row.ts_ms, row.seq))
+    standing = [
+        row._replace(score=row.score + LATEST_BONUS * place / len(oldest_first))
+        for place, row in enumerate(oldest_first, 1)
+        if not any(_overtakes(later, row) for later in oldest_first[place:])
+    ]
+    return sorted(standing, key=lambda row: -row.score)
+
+
+def _overtakes(later: Chosen, row: Chosen) -> bool:
+    """A long passage of another session says much that still holds, and only the person can lift their own rule."""
+    is_in_reach = later.session_id == row.session_id or len(row.text) <= ONE_POINT_CHARS
+    return is_in_reach and _tells_of_change(later) and not (later.role == "assistant" and _is_rule(row))
+
+
+def _tells_of_change(row: Chosen) -> bool:
+    return bool(CHANGE.search(text := row.text.lower()) or CORRECTION.match(text))
 
 
 def _is_rule(row: Chosen) -> bool:
-    return row.role != "assistant" and len(row.text) >= MIN_CHARS and bool(_RULE.search(row.text[:OPENING_CHARS]))
+    opening = row.text[:ONE_POINT_CHARS].lower()
+    return row.role != "assistant" and bool(_RULE.search(opening) or CORRECTION.match(opening))

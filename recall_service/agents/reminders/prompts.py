@@ -3,7 +3,8 @@
 from collections.abc import Set
 
 from recall_service.agents.reminders.excerpts import MARKER_CHARS, fitted
-from recall_service.agents.reminders.passages import best_passages, candidates
+from recall_service.agents.reminders.matches import by_meaning, by_words
+from recall_service.agents.reminders.passages import best_passages
 from recall_service.agents.reminders.payloads import typed
 from recall_service.agents.reminders.said import NAMED_CHARS, Reminder, keys_of
 from recall_service.agents.reminders.subjects import Subject, read_subject
@@ -54,11 +55,12 @@ def explain_prompt(recaller: Recaller, project: str, prompt: str) -> Explanation
 
 
 def passages_reminder(recaller: Recaller, subject: Subject, weighing: Weighing, said: Set[int]) -> Reminder | None:
-    found = candidates(recaller, subject) if weighing.found is None else weighing.found
-    if not (hits := best_passages(recaller.memory, subject, found, said)):
+    closest = weighing.matches if weighing.basis == "meaning" else by_meaning(recaller, subject)
+    worded = weighing.matches if weighing.basis == "words" else by_words(recaller, subject)
+    if not (hits := best_passages(recaller.memory, subject, closest, worded, said)):
         return None
     room = PROMPT_CHARS - MARKER_CHARS
-    entries = [(_heading(hit), _from_focus(hit, room // len(hits) - HEADING_CHARS)) for hit in hits]
+    entries = [(_heading(hit), _from_focus(hit.text, subject.stems, room // len(hits) - HEADING_CHARS)) for hit in hits]
     keys = frozenset().union(*(keys_of(hit.session_id, hit.seq, hit.text) for hit in hits))
     text, sessions = quote("\n".join(fitted(entries, room))), tuple(hit.session_id for hit in hits)
     return Reminder(text, counted(len(hits), "earlier passage"), keys, sessions)
@@ -69,7 +71,8 @@ def _heading(hit: Hit) -> str:
     return f"{_SPEAKERS.get(hit.role, 'Note')}{byline(hit.author)}, {hit.age} ({reading}):"
 
 
-def _from_focus(hit: Hit, chars: int) -> str:
-    """The passage from its start, unless the prompt's words lie too far in to be shown with what follows them."""
-    start = min(hit.focus - chars // 4, len(hit.text) - chars)
-    return hit.text if hit.focus < chars * 2 // 3 or start <= 0 else f"… {hit.text[start:].split(maxsplit=1)[-1]}"
+def _from_focus(text: str, stems: Set[str], chars: int) -> str:
+    """The passage from its start, unless clearly more of the prompt's words lie further in."""
+    starts, lowered = range(0, max(len(text) - chars // 2, 1), chars // 4), text.lower()
+    start = max(starts, key=lambda at: sum(stem in lowered[at : at + chars * 2 // 3] for stem in stems) + (not at))
+    return f"… {text[start:].split(maxsplit=1)[-1]}" if start and text[start:].strip() else text

@@ -3,13 +3,15 @@
 import re
 import threading
 from collections import OrderedDict
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
 from recall_service.store.context_cuts import last_cut_ms
-from recall_service.store.filters import Filters, literal, one_of
+from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
 from recall_service.store.sessions import is_request
 from recall_service.times import iso
@@ -17,6 +19,7 @@ from recall_service.times import iso
 QUERY_CHARS = 400
 TERSE_WORDS = 3
 """A prompt with fewer telling words than this leans on the turn before it."""
+STEM_CHARS = 5
 REMEMBERED_SESSIONS = 200
 _CHORES_TEXT = """
 commit commits commited committed push pull amend squash rebase merge stage pr branch changes change lint format test
@@ -35,7 +38,6 @@ _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|[^\W\d_\u3040-\u30ff\u4e0
 _NOISE = re.compile(r"\[Image #?\d*\]|\A/[\w:-]+\s")
 _heard: OrderedDict[tuple[Path, str], tuple[int, str]] = OrderedDict()
 _hearing = threading.Lock()
-_BESIDE = ThreadPoolExecutor(2, thread_name_prefix="session")
 
 
 class SoFar(NamedTuple):
@@ -43,6 +45,7 @@ class SoFar(NamedTuple):
     in_view: range
     """The times of the session's stored turns that its agent still has, less any that the query is made of."""
     turn_before: str
+    is_indexed: bool
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,14 @@ class Subject:
     query: str
     """Empty for a chore such as "commit this"."""
     is_terse: bool
-    so_far: Future[SoFar]
-    """Read while the search runs, for an agent is waiting."""
+    so_far: SoFar
+    was_heard: bool
+    """Whether an earlier prompt of the session has been weighed."""
 
-    @property
-    def words(self) -> int:
-        return len(_words(self.query) - _CHORES)
+    @cached_property
+    def stems(self) -> set[str]:
+        """How the query's telling words begin."""
+        return {word[:STEM_CHARS] for word in _words(self.query) - _CHORES}
 
 
 def read_subject(memory: Memory, project: str, session: str, prompt: str, before_ms: int | None = None) -> Subject:
@@ -69,26 +74,28 @@ def read_subject(memory: Memory, project: str, session: str, prompt: str, before
     is_chore = not is_request(prompt) or bool(words and not telling)
     is_terse, query = not is_chore and len(telling) < TERSE_WORDS, opening if telling and not is_chore else ""
     heard = (0, "") if before_ms else _hear(memory.folder, session, query)
-    so_far = _BESIDE.submit(_so_far, memory, session, heard, is_terse, before_ms)
-    if is_terse and (before := so_far.result().turn_before):
-        return Subject(session, filters, f"{opening} {before}", True, so_far)
-    return Subject(session, filters, query, False, so_far)
+    was_heard = bool(before_ms or heard[1])
+    so_far = SoFar(0, range(0), "", False) if is_chore else _so_far(memory, session, heard, is_terse, before_ms)
+    if is_terse and so_far.turn_before:
+        return Subject(session, filters, f"{opening} {so_far.turn_before}", True, so_far, was_heard)
+    return Subject(session, filters, query, False, so_far, was_heard)
 
 
 def _so_far(memory: Memory, session: str, heard: tuple[int, str], is_terse: bool, before_ms: int | None) -> SoFar:
-    own = f"session_id = {literal(session)} AND block_type = 'text'" + f" AND ts_ms < {before_ms}" * bool(before_ms)
-    turns = memory.heads(["chunk_id", "seq", "ts_ms", "role"], own).sort_by("seq").to_pylist()
+    rows = memory.having("session_id", [session], ["chunk_id", "seq", "ts_ms", "role", "block_type", "start"])
+    rows = rows.filter(pc.and_(pc.equal(rows["block_type"], "text"), pc.equal(rows["start"], 0))).sort_by("seq")
+    turns = [turn for turn in rows.to_pylist() if not before_ms or turn["ts_ms"] < before_ms]
     if turns and turns[-1]["role"] == "user":  # An agent may have saved the new prompt already.
         turns.pop()
     prompts = [turn for turn in turns if turn["role"] == "user"]
     count, since_ms, before = max(heard[0], len(prompts)), last_cut_ms(memory.folder, session), [heard[1]]
     if not is_terse:
-        return SoFar(count, range(since_ms, turns[-1]["ts_ms"] + 1 if turns else 0), "")
+        return SoFar(count, range(since_ms, turns[-1]["ts_ms"] + 1 if turns else 0), "", bool(turns))
     if turns and len(prompts) >= heard[0]:
-        last = one_of("chunk_id", [turn["chunk_id"] for turn in (*prompts[-1:], turns[-1])])
-        before = memory.select(["text", "seq"], last).sort_by("seq")["text"].to_pylist()
+        last = [turn["chunk_id"] for turn in (*prompts[-1:], turns[-1])]
+        before = memory.having("chunk_id", last, ["text", "seq"]).sort_by("seq")["text"].to_pylist()
     turn_before = " ".join(" ".join(text.split())[: QUERY_CHARS // 2] for text in before)
-    return SoFar(count, range(since_ms, prompts[-1]["ts_ms"] if prompts else 0), turn_before)
+    return SoFar(count, range(since_ms, prompts[-1]["ts_ms"] if prompts else 0), turn_before, bool(turns))
 
 
 def _words(text: str) -> set[str]:

@@ -1,45 +1,41 @@
-"""Whether a prompt gets a reminder at all. Most get none, so that is settled by the cheapest search that can."""
+"""Whether a prompt gets a reminder at all. Most get none, so that is settled by one search."""
 
 import math
 from collections.abc import Set
 from typing import NamedTuple
 
-from recall_service.agents.reminders.passages import MIN_CHARS, candidates, tells
+from recall_service.agents.reminders.matches import Match, by_meaning, by_words
 from recall_service.agents.reminders.said import turn_key
 from recall_service.agents.reminders.subjects import Subject
-from recall_service.search.hits import Chosen
 from recall_service.search.recall import Recaller
+from recall_service.search.words import read_query, term_shares
+from recall_service.store.memory import Memory
+from recall_service.store.terms import folded
 
 # A reminder is given where the sum is above 0. `python -m benchmarks.fit_reminders` fits these.
 WEIGHTS = {
-    "meaning": {"constant": -3.24, "match": 7.68, "match_in_view": -1.65, "prompts_before": -0.33},
-    "words": {"constant": -1.1, "match": 2.6, "match_in_view": -2.41, "prompts_before": -0.3, "words": 0.59},
+    "meaning": {"constant": -8.65, "match": 5.52, "share_from_other_sessions": 2.59, "telling_words": 1.73},
+    "words": {"constant": -5.5, "match": 0.4, "share_from_other_sessions": 3.01, "telling_words": 1.3},
 }
 FITTED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 """Another model's cosines lie on another scale, so there the words decide, as they do where there are no vectors."""
 LEAST_MATCH = {"meaning": 0.4, "words": 0.3}
 """Below this the two are on different subjects, however new the session is."""
-USUAL_MATCH_IN_VIEW = 0.45
-"""For a session that is not indexed, as on a read-only host."""
-TERSE_DISCOUNT = 0.85
-"""The query of a terse follow-up is mostly the turn before, which matches more than the follow-up asks."""
-NEAREST_WINDOWS = 80
-
-
-class Match(NamedTuple):
-    session_id: str
-    seq: int
-    ts_ms: int
-    strength: float
-    """A cosine, or the share of the prompt's words."""
+SURE_BY_WORDS = 0.45
+"""A prompt whose words match this well has named its subject, however few they are."""
+TERSE_DISCOUNT, FOLLOW_UP_WORDS = 0.85, 4
+"""The query of a terse follow-up is mostly the turn before, whose prompt has mostly had its chance already."""
+LEADING_TURNS = 5
+ENOUGH_WORDS, MANY_WORDS = 8, 12
+LATE_SHARE = 0.4
+"""What the other sessions' share usually falls to, for a session that is not indexed, as on a read-only host."""
 
 
 class Weighing(NamedTuple):
     basis: str
     signals: dict[str, float]
     """Empty if no other session is on the subject."""
-    found: list[Chosen] | None = None
-    """The candidates, if they had to be searched for already."""
+    matches: list[Match]
 
     @property
     def points(self) -> dict[str, float]:
@@ -53,41 +49,44 @@ class Weighing(NamedTuple):
 def weigh(recaller: Recaller, subject: Subject, said: Set[int]) -> Weighing:
     if not subject.query:
         return Weighing("words", {}, [])
-    if matches := _by_meaning(recaller, subject):
-        return Weighing("meaning", _signals(subject, matches, said, LEAST_MATCH["meaning"]))
-    found = candidates(recaller, subject)
-    matches = [Match(row.session_id, row.seq, row.ts_ms, row.word_share) for row in found]
-    return Weighing("words", _signals(subject, matches, said, LEAST_MATCH["words"]), found)
-
-
-def _by_meaning(recaller: Recaller, subject: Subject) -> list[Match]:
-    if (model := recaller.memory.state.model) is None or model.name != FITTED_MODEL:
-        return []
-    windows = recaller.nearest(subject.query, subject.filters.where()).windows.sort_by("_distance")[:NEAREST_WINDOWS]
-    closest_last = zip(windows["chunk_id"].to_pylist()[::-1], windows["_distance"].to_pylist()[::-1], strict=True)
-    distances = dict(closest_last)
-    columns = ["chunk_id", "session_id", "seq", "ts_ms", "role", "block_chars"]
-    return [
-        Match(row["session_id"], row["seq"], row["ts_ms"], 1 - distances[row["chunk_id"]])
-        for row in recaller.memory.having("chunk_id", distances, columns).to_pylist()
-        # A short prompt may be the person's rule, and no chore is close to a prompt that names a subject.
-        if tells(row["role"], row["block_chars"]) or (row["block_chars"] >= MIN_CHARS and not subject.is_terse)
+    is_fitted = (model := recaller.memory.state.model) is not None and model.name == FITTED_MODEL
+    closest = by_meaning(recaller, subject) if is_fitted else []
+    basis, matches = ("meaning", closest) if closest else ("words", by_words(recaller, subject))
+    in_view = subject.so_far.in_view
+    # The agent can still see these turns of its own, or could be told those of others.
+    rivals = [
+        match
+        for match in matches
+        if (match.ts_ms in in_view if match.session_id == subject.session else turn_key(*match.turn) not in said)
     ]
-
-
-def _signals(subject: Subject, matches: list[Match], said: Set[int], least: float) -> dict[str, float]:
-    """What the session itself has said on the subject is in its agent's view, and makes another's less needed."""
-    others = (match for match in matches if match.session_id != subject.session)
-    best = max((match.strength for match in others if turn_key(match.session_id, match.seq) not in said), default=0)
-    if (best := best * (TERSE_DISCOUNT if subject.is_terse else 1)) < least:
-        return {}
-    so_far = subject.so_far.result()
-    own = (match for match in matches if match.session_id == subject.session and match.ts_ms in so_far.in_view)
-    is_unknown = so_far.prompts > 0 and not so_far.in_view and not subject.is_terse
-    return {
+    others = [match for match in rivals if match.session_id != subject.session][:LEADING_TURNS]
+    is_weighed_again = subject.is_terse and subject.was_heard
+    best = (others[0].strength if closest else _share_of_words(recaller.memory, subject, others)) if others else 0
+    if (best := best * (TERSE_DISCOUNT if is_weighed_again else 1)) < LEAST_MATCH[basis]:
+        return Weighing(basis, {}, matches)
+    words = FOLLOW_UP_WORDS if is_weighed_again else len(subject.stems)
+    is_sure = basis == "words" and best >= SURE_BY_WORDS
+    signals = {
         "constant": 1,
         "match": best,
-        "match_in_view": max((match.strength for match in own), default=USUAL_MATCH_IN_VIEW * is_unknown),
-        "prompts_before": math.log1p(so_far.prompts),
-        "words": math.log1p(best * subject.words),
+        "share_from_other_sessions": _share_from_others(subject, rivals[:LEADING_TURNS]),
+        "telling_words": math.log1p(ENOUGH_WORDS if is_sure else min(words, ENOUGH_WORDS)),
     }
+    return Weighing(basis, signals, matches)
+
+
+def _share_of_words(memory: Memory, subject: Subject, matches: list[Match]) -> float:
+    """That the best of these holds, weighted by rarity. A share of many words is less often chance."""
+    chunks = memory.chunks()
+    terms = read_query(chunks, subject.query, correct_typos=False).terms if chunks is not None else []
+    texts = memory.having("chunk_id", [match.chunk_id for match in matches], ["text"])["text"].to_pylist()
+    shares = list(zip((folded(term.needle) for term in terms), term_shares(terms).tolist(), strict=False))
+    held = max((sum(share for needle, share in shares if needle in text) for text in map(folded, texts)), default=0)
+    return float(min(1, held * math.sqrt(len(terms) / MANY_WORDS)))
+
+
+def _share_from_others(subject: Subject, leading: list[Match]) -> float:
+    """Where the session itself has the best turns on the subject, its agent is not short of anything."""
+    if subject.so_far.prompts and not subject.so_far.is_indexed:
+        return LATE_SHARE + (1 - LATE_SHARE) / math.sqrt(1 + subject.so_far.prompts)
+    return sum(match.session_id != subject.session for match in leading) / len(leading)

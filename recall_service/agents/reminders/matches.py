@@ -1,0 +1,59 @@
+"""What was said in the project on a prompt's subject, by meaning and by words. Each takes one search."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from recall_service.agents.reminders.subjects import Subject
+from recall_service.search.recall import Recaller
+from recall_service.store.memory import Memory
+
+MIN_PROMPT_CHARS = 80
+MIN_CHARS = 30
+_COLUMNS = ("chunk_id", "session_id", "seq", "ts_ms", "role", "block_chars", "project")
+
+
+class Match(NamedTuple):
+    """A turn, by its best chunk."""
+
+    strength: float
+    chunk_id: int
+    session_id: str
+    seq: int
+    ts_ms: int
+    role: str
+    block_chars: int
+    project: str
+
+    @property
+    def turn(self) -> tuple[str, int]:
+        return self.session_id, self.seq
+
+    @property
+    def tells(self) -> bool:
+        """One short prompt is very close to another, and helps nobody unless it is the person's rule."""
+        return self.block_chars >= (MIN_PROMPT_CHARS if self.role == "user" else MIN_CHARS)
+
+
+def by_meaning(recaller: Recaller, subject: Subject) -> list[Match]:
+    """The closest first, each with its cosine."""
+    windows = recaller.nearest(subject.query, subject.filters.where()).windows
+    return _matches(recaller.memory, subject, windows, [1 - distance for distance in windows["_distance"].to_pylist()])
+
+
+def by_words(recaller: Recaller, subject: Subject) -> list[Match]:
+    """The best first, each with its BM25 score."""
+    found = recaller.worded_alike(subject.query, subject.filters.where())
+    return _matches(recaller.memory, subject, found, found["_score"].to_pylist())
+
+
+def _matches(memory: Memory, subject: Subject, found: pa.Table, strengths: list[float]) -> list[Match]:
+    best_last = zip(found["chunk_id"].to_pylist()[::-1], strengths[::-1], strict=True)
+    by_chunk, turns = dict(best_last), dict[tuple[str, int], Match]()
+    rows = zip(*memory.having("chunk_id", by_chunk, _COLUMNS).to_pydict().values(), strict=True)
+    for match in sorted((Match(by_chunk[row[0]], *row) for row in rows), reverse=True):
+        # No chore is close to a prompt that names a subject.
+        may_help = match.tells or (match.block_chars >= MIN_CHARS and not subject.is_terse)
+        if may_help and match.project == subject.filters.project:  # A filter for `shop` lets `acme/shop` through.
+            turns.setdefault(match.turn, match)
+    return list(turns.values())
