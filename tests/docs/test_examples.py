@@ -31,7 +31,7 @@ def timeless(text):
 
 def test_the_readmes_reminder_and_the_manuals_replies_are_real(desktop):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    prompt, shown = re.search(r'the prompt is "(.*?)".*?```text\n(.*?)```', readme, re.DOTALL).groups()
+    prompt, shown = re.search(r'prompt\sis\s"(.*?)".*?```text\n(.*?)```', readme, re.DOTALL).groups()
     (folder := desktop.home / "storefront").mkdir()
     payload = json.dumps({"session_id": "live", "cwd": str(folder), "prompt": prompt})
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from pipelines.cli.root import COMMANDS, funes
+from pipelines.cli.root import COMMANDS, MODULES, funes
 from recall_service.settings import Section, Settings
 
 ROOT = Path(__file__).parents[2]
@@ -42,8 +42,7 @@ def test_the_command_reference_is_the_commands_own_help():
 
 
 def test_every_command_s_help_has_an_example():
-    names = [name for group in COMMANDS.values() for name in group]
-    assert [path for path, text in every_help(names) if "Example" not in text] == []
+    assert [path for path, text in every_help(MODULES) if "Example" not in text] == []
 
 
 def test_every_setting_is_documented():
@@ -63,6 +62,19 @@ def test_links_lead_somewhere(page):
         if not linked.exists() or (anchor and anchor not in anchors(linked)):
             broken.append(f"{target}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "commands.md"], ids=lambda page: page.name)
+def test_the_commands_and_options_that_a_page_shows_exist(page):
+    known = dict(every_help(MODULES))
+    shown = re.findall(r"(?:^|`|\$ |\| |&& )(?:funes|ops/run) ([a-z]+)([^`#|&\n]*)", page.read_text("utf-8"), re.M)
+    unknown = []
+    for name, rest in shown:
+        text = known.get(f"funes {name} {next(iter(rest.split()), '')}") or known.get(f"funes {name}", "")
+        options = re.findall(r"(?<!\S)--?[a-z][a-z-]*", rest)
+        if name not in ("test", "setup") and not (text and set(options) <= set(re.findall(r"--?[a-z-]+", text))):
+            unknown.append(name + rest)
+    assert unknown == []
 
 
 def test_the_readme_lists_every_page():

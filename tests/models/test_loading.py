@@ -79,7 +79,7 @@ print(len(vector), *{"onnx", "huggingface_hub", "safetensors", "torch", "fileloc
     assert python(script, HF_ENDPOINT=closed_port) == "384\n"
 
 
-def test_the_reranker_is_fetched_only_when_it_is_asked_for(configured, tiny_model, memory, monkeypatch):
+def test_the_reranker_is_fetched_only_when_it_is_asked_for(settings, configured, tiny_model, memory, monkeypatch):
     asked = []
 
     def refuse(name, **options):
@@ -87,7 +87,7 @@ def test_the_reranker_is_fetched_only_when_it_is_asked_for(configured, tiny_mode
         raise OSError("offline")
 
     monkeypatch.setattr("huggingface_hub.model_info", refuse)
-    settings = configured(embedding_model=tiny_model(), recall_reranker="acme/reranker")
+    settings = configured(embedding_model=tiny_model(), recall_reranker="acme/reranker", cache_dir=settings.cache_dir)
     put_blocks(memory, session("Why is the report late?", "The export runs twice."))
 
     embed_pending(settings)
