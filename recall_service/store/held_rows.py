@@ -21,7 +21,7 @@ ADDRESS = "_rowid"
 _OF_ANY_TABLE = ("chunk_id", "text_hash", "ts_ms")
 _OF_CHUNKS = (
     *("session_id", "seq", "place", "start", "block_chars", "project", "agent", "role", "block_type", "failed"),
-    *("tool_use_id", "host", "tool_name", "author"),
+    *("tool_use_id", "host", "tool_name", "author", "parent_session_id", "subagent", "block_id"),
 )
 # A part is merged into the next unless it is this many times as large, so a row is copied only log(n) times.
 GROWTH, SMALL_PART_ROWS = 6, 3000

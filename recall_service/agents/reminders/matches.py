@@ -10,7 +10,7 @@ from recall_service.store.memory import Memory
 
 MIN_PROMPT_CHARS = 80
 MIN_CHARS = 30
-_COLUMNS = ("chunk_id", "session_id", "seq", "ts_ms", "role", "block_chars", "project")
+_COLUMNS = ("chunk_id", "session_id", "seq", "ts_ms", "role", "block_chars", "project", "parent_session_id", "subagent")
 
 
 class Match(NamedTuple):
@@ -24,10 +24,17 @@ class Match(NamedTuple):
     role: str
     block_chars: int
     project: str
+    parent_session_id: str | None
+    subagent: bool | None
 
     @property
     def turn(self) -> tuple[str, int]:
         return self.session_id, self.seq
+
+    def is_own(self, subject: Subject) -> bool:
+        """A fork has its parent's turns before it, and a session has had its subagents' reports."""
+        is_helpers = bool(self.subagent) and self.parent_session_id == subject.session
+        return is_helpers or self.session_id in (subject.session, subject.so_far.forked_from)
 
     @property
     def tells(self) -> bool:
@@ -51,7 +58,7 @@ def _matches(memory: Memory, subject: Subject, found: pa.Table, strengths: list[
     best_last = zip(found["chunk_id"].to_pylist()[::-1], strengths[::-1], strict=True)
     by_chunk, turns = dict(best_last), dict[tuple[str, int], Match]()
     rows = zip(*memory.having("chunk_id", by_chunk, _COLUMNS).to_pydict().values(), strict=True)
-    for match in sorted((Match(by_chunk[row[0]], *row) for row in rows), reverse=True):
+    for match in sorted((Match(by_chunk[row[0]], *row) for row in rows), key=lambda one: one[:2], reverse=True):
         # No chore is close to a prompt that names a subject.
         may_help = match.tells or (match.block_chars >= MIN_CHARS and not subject.is_terse)
         if may_help and match.project == subject.filters.project:  # A filter for `shop` lets `acme/shop` through.

@@ -51,7 +51,7 @@ def best_passages(
 
 def _shortlist(subject: Subject, closest: list[Match], worded: list[Match]) -> list[Match]:
     """Turns of other sessions, each with its worth. One that was said already still overtakes what came before it."""
-    closest, worded = ([one for one in found if one.session_id != subject.session] for found in (closest, worded))
+    closest, worded = ([one for one in found if not one.is_own(subject)] for found in (closest, worded))
     cosines, scores = ({one.turn: one.strength for one in found} for found in (closest, worded))
     least, most = min(cosines.values(), default=0), max(scores.values(), default=1)
     weight = WORDS_WEIGHT if closest else 2 * MARGIN
@@ -59,7 +59,7 @@ def _shortlist(subject: Subject, closest: list[Match], worded: list[Match]) -> l
         one._replace(strength=cosines.get(turn, least) + weight * scores.get(turn, 0) / most)
         for turn, one in {one.turn: one for one in (*worded, *closest)}.items()
     ]
-    return sorted(worths, reverse=True)[:SHORTLIST]
+    return sorted(worths, key=lambda one: one[:2], reverse=True)[:SHORTLIST]
 
 
 def _read(memory: Memory, shortlist: list[Match]) -> list[Chosen]:

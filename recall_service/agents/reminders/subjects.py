@@ -20,6 +20,7 @@ QUERY_CHARS = 400
 TERSE_WORDS = 3
 """A prompt with fewer telling words than this leans on the turn before it."""
 STEM_CHARS = 5
+_KIN = ("parent_session_id", "subagent")
 REMEMBERED_SESSIONS = 200
 _CHORES_TEXT = """
 commit commits commited committed push pull amend squash rebase merge stage pr branch changes change lint format test
@@ -46,6 +47,7 @@ class SoFar(NamedTuple):
     """The times of the session's stored turns that its agent still has, less any that the query is made of."""
     turn_before: str
     is_indexed: bool
+    forked_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,20 +84,21 @@ def read_subject(memory: Memory, project: str, session: str, prompt: str, before
 
 
 def _so_far(memory: Memory, session: str, heard: tuple[int, str], is_terse: bool, before_ms: int | None) -> SoFar:
-    rows = memory.having("session_id", [session], ["chunk_id", "seq", "ts_ms", "role", "block_type", "start"])
+    rows = memory.having("session_id", [session], ["chunk_id", "seq", "ts_ms", "role", "block_type", "start", *_KIN])
     rows = rows.filter(pc.and_(pc.equal(rows["block_type"], "text"), pc.equal(rows["start"], 0))).sort_by("seq")
     turns = [turn for turn in rows.to_pylist() if not before_ms or turn["ts_ms"] < before_ms]
     if turns and turns[-1]["role"] == "user":  # An agent may have saved the new prompt already.
         turns.pop()
     prompts = [turn for turn in turns if turn["role"] == "user"]
     count, since_ms, before = max(heard[0], len(prompts)), last_cut_ms(memory.folder, session), [heard[1]]
+    parent = next((turn["parent_session_id"] for turn in turns[-1:] if not turn["subagent"]), None)
     if not is_terse:
-        return SoFar(count, range(since_ms, turns[-1]["ts_ms"] + 1 if turns else 0), "", bool(turns))
+        return SoFar(count, range(since_ms, turns[-1]["ts_ms"] + 1 if turns else 0), "", bool(turns), parent)
     if turns and len(prompts) >= heard[0]:
         last = [turn["chunk_id"] for turn in (*prompts[-1:], turns[-1])]
         before = memory.having("chunk_id", last, ["text", "seq"]).sort_by("seq")["text"].to_pylist()
     turn_before = " ".join(" ".join(text.split())[: QUERY_CHARS // 2] for text in before)
-    return SoFar(count, range(since_ms, prompts[-1]["ts_ms"] if prompts else 0), turn_before, bool(turns))
+    return SoFar(count, range(since_ms, prompts[-1]["ts_ms"] if prompts else 0), turn_before, bool(turns), parent)
 
 
 def _words(text: str) -> set[str]:

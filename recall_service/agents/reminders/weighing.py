@@ -57,9 +57,9 @@ def weigh(recaller: Recaller, subject: Subject, said: Set[int]) -> Weighing:
     rivals = [
         match
         for match in matches
-        if (match.ts_ms in in_view if match.session_id == subject.session else turn_key(*match.turn) not in said)
+        if (match.ts_ms in in_view if match.is_own(subject) else turn_key(*match.turn) not in said)
     ]
-    others = [match for match in rivals if match.session_id != subject.session][:LEADING_TURNS]
+    others = [match for match in rivals if not match.is_own(subject)][:LEADING_TURNS]
     is_weighed_again = subject.is_terse and subject.was_heard
     best = (others[0].strength if closest else _share_of_words(recaller.memory, subject, others)) if others else 0
     if (best := best * (TERSE_DISCOUNT if is_weighed_again else 1)) < LEAST_MATCH[basis]:
@@ -89,4 +89,4 @@ def _share_from_others(subject: Subject, leading: list[Match]) -> float:
     """Where the session itself has the best turns on the subject, its agent is not short of anything."""
     if subject.so_far.prompts and not subject.so_far.is_indexed:
         return LATE_SHARE + (1 - LATE_SHARE) / math.sqrt(1 + subject.so_far.prompts)
-    return sum(match.session_id != subject.session for match in leading) / len(leading)
+    return sum(not match.is_own(subject) for match in leading) / len(leading)
