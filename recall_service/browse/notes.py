@@ -1,7 +1,7 @@
 """Notes as the memory holds them: listing, finding, and which passages they supersede."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import msgspec
@@ -114,18 +114,41 @@ def find_note(memory: Memory, name: str) -> Note:
     raise NotFound(f"There is no note {prefix[:40]!r}. `funes note list --fresh` shows them all.")
 
 
-def superseding(memory: Memory) -> dict[str, tuple[str, ...]]:
-    """By the id of each superseded block, a line for each note that supersedes it, oldest first."""
+class Superseding(Mapping[str, tuple[str, ...]]):
+    """By the id of each superseded block, a line for each note that supersedes it, oldest first.
+
+    A line is read when it is asked for, so it has today's masks and its reader's time zone.
+    """
+
+    def __init__(self, memory: Memory, notes: Mapping[str, list[int]]) -> None:
+        self._memory, self._notes = memory, notes
+
+    def __getitem__(self, block_id: str) -> tuple[str, ...]:
+        notes = self._memory.having("chunk_id", self._notes[block_id], ["session_id", "ts_ms", "text"])
+        return tuple(
+            f"{note['session_id']}, {local_day(note['ts_ms'])}: {' '.join(note['text'].split())[:SUMMARY_CHARS]}"
+            for note in notes.sort_by("ts_ms").to_pylist()
+        )
+
+    def __contains__(self, block_id: object) -> bool:
+        return block_id in self._notes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._notes)
+
+    def __len__(self) -> int:
+        return len(self._notes)
+
+
+def superseding(memory: Memory) -> Superseding:
     chunks = memory.chunks()
-    return {} if chunks is None else _superseding(memory, chunks.version)
+    return Superseding(memory, {} if chunks is None else _superseding_notes(memory, chunks.version))
 
 
 @functools.lru_cache(maxsize=4)
-def _superseding(memory: Memory, version: int) -> dict[str, tuple[str, ...]]:
-    heads = memory.heads(["session_id", "ts_ms", "supersedes", "text"], f"{ALL_NOTES} AND supersedes IS NOT NULL")
-    lines: dict[str, tuple[str, ...]] = {}
-    for note in heads.sort_by("ts_ms").to_pylist():
-        line = f"{note['session_id']}, {local_day(note['ts_ms'])}: {' '.join(note['text'].split())[:SUMMARY_CHARS]}"
+def _superseding_notes(memory: Memory, version: int) -> dict[str, list[int]]:
+    notes: dict[str, list[int]] = {}
+    for note in memory.heads(["chunk_id", "supersedes"], f"{_INDEXED_NOTES} AND supersedes IS NOT NULL").to_pylist():
         for block_id in note["supersedes"].split():
-            lines[block_id] = (*lines.get(block_id, ()), line)
-    return lines
+            notes.setdefault(block_id, []).append(note["chunk_id"])
+    return notes
