@@ -4,10 +4,10 @@ Code that the service runs takes variables and the working folder from here, nev
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -15,6 +15,8 @@ from pathlib import Path
 class Client:
     environ: Mapping[str, str]
     folder: Path
+    on_delivery: list[Callable[[], object]] | None = field(default=None, compare=False)
+    """What the service does once this client has its reply, and only if it got it in time."""
 
 
 _current: ContextVar[Client | None] = ContextVar("caller", default=None)
@@ -26,6 +28,14 @@ def caller_environ() -> Mapping[str, str]:
 
 def caller_folder() -> Path:
     return caller.folder if (caller := _current.get()) else Path.cwd()
+
+
+def after_reply(step: Callable[[], object]) -> None:
+    """For bookkeeping, as a commit waits for the disk. A process that works alone does it now."""
+    if (caller := _current.get()) and caller.on_delivery is not None:
+        caller.on_delivery.append(step)
+    else:
+        step()
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def _remind(home: str, agent: str, event: str) -> None:
     from pipelines.cli.resident.client import ask
 
     deadline = time.monotonic() + (BRIEF_WAIT_S if event == "brief" else REMINDER_WAIT_S)
-    question = (agent, event, _read_stdin(STDIN_WAIT_S))
+    question = (agent, event, _read_stdin(STDIN_WAIT_S, is_hurried=True))
     reply = None if event == "compact" else ask(home, "remind", question, deadline)
     if reply is None and event == "brief":
         reply = ask(home, "ping", None, deadline) and ask(home, "remind", question, deadline)
@@ -97,14 +97,16 @@ def _wake_worker(home: str) -> None:
         os._exit(0)
 
 
-def _read_stdin(wait_s: float) -> bytes:
-    """Some callers leave it open and send nothing."""
+def _read_stdin(wait_s: float, *, is_hurried: bool = False) -> bytes:
+    """Some callers leave it open and send nothing, and a slow one must not hold up its own prompt."""
     import select
 
-    pieces = []
+    pieces, stop_at = [], time.monotonic() + REMINDER_WAIT_S - wait_s
     try:
         while not os.isatty(0) and select.select([0], [], [], wait_s)[0] and (piece := os.read(0, 1 << 20)):
             pieces.append(piece)
+            if is_hurried and time.monotonic() > stop_at:
+                break
     except OSError:
         pass
     return b"".join(pieces)

@@ -23,7 +23,7 @@ def main() -> None:
         from pipelines.cli.hook import fire
 
         fire(arguments)
-        return
+        os._exit(0)  # It has written all that it will, and Python's own way out takes a tenth of its time.
 
     try:
         if name in (*SERVED, "mcp") and not any(word.partition("=")[0] in NEED_OWN_PROCESS for word in arguments):

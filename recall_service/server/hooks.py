@@ -3,6 +3,7 @@
 import time
 
 from recall_service.agents.reminders.answer import HookCall, answer_hook
+from recall_service.caller import after_reply
 from recall_service.server.requests import Handler, Request
 
 
@@ -10,7 +11,7 @@ def remind(request: Request) -> bytes:
     agent, event, payload = request.payload
     call = HookCall(agent, event, payload, request.folder, request.deadline or time.monotonic())
     reply, delivered = answer_hook(request.settings, request.recaller, call)
-    request.on_delivery.append(delivered)
+    after_reply(delivered)
     return reply
 
 

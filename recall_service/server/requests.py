@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +24,6 @@ class Request:
     folder: Path
     deadline: float | None = None
     """When a hook stops listening, by `time.monotonic`."""
-    on_delivery: list[Callable[[], object]] = field(default_factory=list)
-    """A handler adds what is to be done once the client has the reply, and only if it got it in time."""
 
     @property
     def recaller(self) -> "Recaller":

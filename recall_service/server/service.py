@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -101,10 +102,8 @@ class Service:
 
     def _reply(self, connection: socket.socket, message: dict[str, Any]) -> None:
         on_delivery: list[Callable[[], object]] = []
-        work = self._workers.submit(self._answer, message, on_delivery)
-        self._last_used = self._running[work] = began = time.monotonic()
-        self._has_grown = True
-        work.add_done_callback(self._running.pop)
+        caller = Client(message["environ"], Path(message["folder"]), on_delivery)
+        work, began = self._begin(self._answer, caller, message), time.monotonic()
         while not wait([work], TICK_S).done and time.monotonic() - began < GIVE_UP_AFTER_S:
             sockets.send(connection, sockets.WORKING)
         # A client that meets the same failure in its own process can tell the person about it.
@@ -112,20 +111,26 @@ class Service:
             sockets.send(connection, (sockets.DECLINED, None))
             return
         sockets.send(connection, (sockets.ANSWERED, work.result()))
-        if sockets.receive(connection):
-            with acting_for(_caller(message)):
-                for step in on_delivery:
-                    step()
+        if sockets.receive(connection) and on_delivery:
+            self._begin(_follow_up, replace(caller, on_delivery=None), on_delivery)
 
-    def _answer(self, message: dict[str, Any], on_delivery: list[Callable[[], object]]) -> object:
-        caller, deadline = _caller(message), message["deadline"]
+    def _begin(self, task: Callable[..., object], *arguments: object) -> Future[object]:
+        work = self._workers.submit(task, *arguments)
+        self._last_used = self._running[work] = time.monotonic()
+        self._has_grown = True
+        work.add_done_callback(self._running.pop)
+        return work
+
+    def _answer(self, caller: Client, message: dict[str, Any]) -> object:
+        deadline = message["deadline"]
         with self._surroundings.of(caller.environ), acting_for(caller):
             settings = load_settings(caller.environ)
             if (deadline and time.monotonic() > deadline) or not settings.cache_dir.is_absolute():
                 raise Decline
-            request = Request(message["payload"], settings, caller.folder, deadline, on_delivery)
-            return self._handle(message["name"], request)
+            return self._handle(message["name"], Request(message["payload"], settings, caller.folder, deadline))
 
 
-def _caller(message: dict[str, Any]) -> Client:
-    return Client(message["environ"], Path(message["folder"]))
+def _follow_up(caller: Client, steps: list[Callable[[], object]]) -> None:
+    with acting_for(caller):
+        for step in steps:
+            step()

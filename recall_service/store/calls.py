@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from recall_service.caller import after_reply
 from recall_service.errors import MemoryUnusable
 from recall_service.settings import Settings
 from recall_service.store.database import state_db
@@ -16,6 +17,10 @@ PATIENCE_MS = 1000
 
 def count_call(settings: Settings, agent: str | None) -> None:
     """Count one recall. A full disk or a busy database loses the count, never the answer."""
+    after_reply(lambda: _add_call(settings, agent))
+
+
+def _add_call(settings: Settings, agent: str | None) -> None:
     today = datetime.now(UTC).date()
     with suppress(OSError, MemoryUnusable), state_db(settings.memory_dir, writing=True) as database:
         database.execute(f"PRAGMA busy_timeout = {PATIENCE_MS}")

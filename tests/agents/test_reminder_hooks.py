@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -67,6 +68,16 @@ def test_a_stuck_service_costs_a_hook_its_reminder_and_nothing_more(host, settin
         os.kill(stuck, signal.SIGKILL)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_input_that_never_ends_does_not_hold_a_hook(host):
+    command = [FUNES, "hook", "--agent", "claude", "--event", "prompt"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, env=host.env | {"FUNES_SERVICE_OFF": "1"}) as run:
+        with pytest.raises(BrokenPipeError):
+            for _ in range(1000):
+                run.stdin.write(b" ")
+                time.sleep(0.01)
+        assert run.wait() == 0
 
 
 def service_pid(settings):

@@ -2,6 +2,8 @@
 
 import html
 import json
+import secrets
+import threading
 import time
 from pathlib import Path
 
@@ -13,8 +15,10 @@ from recall_service.agents.reminders.answer import HookCall, answer_hook
 from recall_service.agents.reminders.due import leave_mark
 from recall_service.agents.reminders.excerpts import fitted
 from recall_service.agents.reminders.prompts import explain_prompt
+from recall_service.browse.notes import superseding
 from recall_service.reports.usage import render_usage, usage_report
 from recall_service.search.recall import Recaller
+from recall_service.store.known_secrets import remember
 from recall_service.store.reminder_counts import count_opened
 from recall_service.store.writer import delete_blocks
 from recall_service.text import NOTICE, quote, without_quotes
@@ -275,3 +279,38 @@ def test_a_session_that_is_deep_in_a_subject_is_not_reminded_of_it(memory, told,
 
     assert told("prompt", prompt=PROMPT) == ""
     assert told("prompt", prompt=PROMPT, session_id="new")
+
+
+def test_a_fork_is_not_told_its_parents_turns_nor_a_session_its_subagents(memory, told):
+    store(memory, ask("Go on"), say("Yes."), session_id="fork", parent_session_id=EARLIER, hour=2)
+    store(memory, ask("Go on"), say("Yes."), session_id="aide", parent_session_id=EARLIER, subagent=True, hour=2)
+    finding = "The newsletter template breaks in Outlook because its stylesheet uses flexbox columns."
+    store(memory, ask("Look"), say(finding), session_id="scout", parent_session_id="live", subagent=True, hour=2)
+    question = "Why does the newsletter template stylesheet break columns in Outlook?"
+
+    assert told("prompt", prompt=PROMPT, session_id="fork") == told("prompt", prompt=question) == ""
+    assert DECISION in told("prompt", prompt=PROMPT, session_id="aide")
+    assert finding in told("prompt", prompt=question, session_id="another")
+
+
+def test_hooks_do_not_pile_up_behind_the_derived_tables(settings, told, monkeypatch):
+    monkeypatch.setattr("recall_service.agents.reminders.answer._deriving", deriving := threading.Semaphore(0))
+    leave_mark(str(settings.home), "open", b'{"session_id": "live"}')
+
+    text = told("prompt", prompt=PROMPT)
+    deriving.release()
+
+    assert DECISION in text and MENDING not in text
+    assert MENDING in told("prompt", prompt="hello")
+
+
+def test_a_secret_that_is_learnt_later_is_masked_in_a_superseding_note(settings):
+    value, recaller = secrets.token_hex(12), Recaller(settings)
+    save_note(settings, f"Use queue {value} now.", project="shop", supersedes=f"{EARLIER}:1")
+    [line] = next(iter(superseding(recaller.memory).values()))
+    assert value in line
+
+    remember(settings.memory_dir, {value: "token"}, "test")
+
+    [line] = next(iter(superseding(recaller.memory).values()))
+    assert value not in line and "Use queue" in line

@@ -14,7 +14,7 @@ import pytest
 
 from pipelines.cli.resident import client
 from recall_service import sockets
-from recall_service.caller import caller_environ
+from recall_service.caller import after_reply, caller_environ
 from recall_service.server.service import Service
 from recall_service.store.calls import read_counts
 from recall_service.store.reminder_counts import count_reminder, read_tallies
@@ -150,7 +150,7 @@ def test_only_a_reply_that_reached_its_hook_in_time_counts_as_delivered(serve_wi
     delivered, late = [], threading.Event()
 
     def handler(name, request):
-        request.on_delivery.append(lambda: delivered.append((name, caller_environ()["FUNES_HOST"])))
+        after_reply(lambda: delivered.append((name, caller_environ()["FUNES_HOST"])))
         if name == "slow":
             late.wait()
         return json.loads(request.payload)

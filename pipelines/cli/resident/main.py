@@ -1,5 +1,6 @@
 """The resident service's process, which a client starts: `python -m pipelines.cli.resident.main HOME LOCK SOCKET`."""
 
+import gc
 import os
 import signal
 import socket
@@ -43,6 +44,7 @@ class Handlers:
             threading.Timer(WARM_UP_WAIT_S, self._can_read.set).start()
             with acting_for(starter), suppress(FunesError):
                 Backend(load_settings(starter.environ)).load()
+            gc.freeze()  # Or every full collection walks the libraries' objects again, while an agent waits.
         finally:
             self._can_shake_hands.set()
             self._can_read.set()

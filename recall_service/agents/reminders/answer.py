@@ -1,5 +1,6 @@
 """From a hook's payload to what the hook prints."""
 
+import threading
 from collections.abc import Callable, Iterator, Set
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,11 @@ from recall_service.work.here import locate
 
 Source = Callable[[Set[int]], Reminder | None]
 """Given the keys of what has been said."""
+_deriving = threading.BoundedSemaphore(8)
+
+
+class _Crowded(Exception):
+    pass
 
 
 class HookCall(NamedTuple):
@@ -43,7 +49,7 @@ def answer_hook(settings: Settings, recaller: Recaller, call: HookCall) -> tuple
         try:
             if (reminder := source(said.keys())) and said.claim(reminder.keys, call.deadline):
                 reminders.append(reminder)
-        except (NotFound, BadInput):  # A session that was compacted in its first turn has yet to be indexed.
+        except (NotFound, BadInput, _Crowded):  # A session that was compacted in its first turn is not indexed yet.
             marks.pop(kind, None)
 
     def delivered() -> None:
@@ -65,13 +71,27 @@ def answer_hook(settings: Settings, recaller: Recaller, call: HookCall) -> tuple
 def _sources(recaller: Recaller, moment: Moment, due: Set[Due | None]) -> Iterator[tuple[str, Source]]:
     memory = recaller.memory
     if "compaction" in due and moment.session:
-        yield "compaction", partial(after_compaction, memory, moment.session)
+        yield "compaction", _from_derived(after_compaction, memory, moment.session)
     if "start" not in due and not moment.prompt and not moment.error:
         return
     here = locate(memory, moment.folder)
     if "start" in due:
-        yield "start", partial(at_start, memory, here, moment.session)
+        yield "start", _from_derived(at_start, memory, here, moment.session)
     if moment.prompt and here.project != NO_PROJECT:
         yield "prompt", partial(with_prompt, recaller, here.project, moment.session, moment.prompt)
     if moment.error and here.project != NO_PROJECT:
-        yield "failure", partial(after_failure, memory, here.project, moment.session, moment.error)
+        yield "failure", _from_derived(after_failure, memory, here.project, moment.session, moment.error)
+
+
+def _from_derived(source: Callable[..., Reminder | None], *arguments: object) -> Source:
+    """After an upgrade the derived tables can take minutes, and hooks that gave up would fill the service's threads."""
+
+    def unless_crowded(said: Set[int]) -> Reminder | None:
+        if not _deriving.acquire(blocking=False):
+            raise _Crowded
+        try:
+            return source(*arguments, said)
+        finally:
+            _deriving.release()
+
+    return unless_crowded
