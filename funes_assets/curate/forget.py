@@ -1,48 +1,46 @@
 """Forgetting for good: here, on the remote, and on every host that pulls from it."""
 
-from dataclasses import dataclass, field
-
-import msgspec
-import pyarrow as pa
+from dataclasses import dataclass, field, replace
 
 from funes_assets.curate.preview import Preview, preview
+from funes_assets.curate.telling import as_told
 from funes_assets.gate.staging import clear_staging
 from funes_assets.ingest.amp.staging import clear_exports
 from funes_assets.publish.push import erase_on_remote
-from recall_service.errors import FunesError, RemoteError
+from recall_service.errors import RemoteError
 from recall_service.remote.layout import BLOCKS
 from recall_service.settings import Settings
 from recall_service.store.compaction import finish_erasing
-from recall_service.store.erasing import (
-    apply_tombstones,
-    by_owner,
-    in_parts,
-    titles_of,
-)
+from recall_service.store.erasing import apply_tombstones, by_owner, in_parts, titles_of
 from recall_service.store.events import record_event
-from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
-from recall_service.store.tombstones import Selector, Tombstone, read_tombstones
-from recall_service.sync.binding import writable_binding
-from recall_service.sync.exclusions import stays_home
+from recall_service.store.tombstones import Cover, Selector, Tombstone, among, read_tombstones
+from recall_service.sync.binding import Binding, find_binding, writable_bindings
+from recall_service.sync.each import each_remote, joined, total
 from recall_service.sync.holds import owe_tombstone
 from recall_service.sync.keys import read_keys
-from recall_service.sync.mirror import Mirror, own_mirror
-from recall_service.sync.outgoing import unpublished
-from recall_service.sync.remote_tombstones import keep_tombstone
+from recall_service.sync.mirror import own_mirror
+from recall_service.sync.remote_tombstones import keep_tombstone, remote_tombstones
 from recall_service.times import now_ms
+
+_OF_THE_REMOTES = ("remote", "removed_segments", "purged", "purge_caveat", "damaged")
 
 
 @dataclass(frozen=True)
 class ForgetReport:
     blocks: int
+    others: int = 0
+    """Other authors' blocks that match, and stay."""
+    remote_only: bool = False
     remote: str | None = None
-    """The remote that was rewritten too."""
+    """The first of the `remotes`."""
+    remotes: list[str] = field(default_factory=list)
+    """Those that were rewritten too."""
     removed_segments: int = 0
     purged: bool = False
     purge_caveat: str | None = None
     damaged: dict[str, str] = field(default_factory=dict)
-    """Files of the remote that could not be read, and so not rewritten."""
+    """Files of a remote that could not be read, and so not rewritten."""
 
 
 def was_forgotten(settings: Settings, selector: Selector) -> bool:
@@ -50,24 +48,51 @@ def was_forgotten(settings: Settings, selector: Selector) -> bool:
 
 
 def forget(
-    settings: Settings, selector: Selector, shown: Preview | None = None, *, purge_history: bool = False
+    settings: Settings,
+    selector: Selector,
+    shown: Preview | None = None,
+    *,
+    remote: str | None = None,
+    purge_history: bool = False,
 ) -> ForgetReport:
     """Erase what the preview showed. Repeating a call finishes one that failed or was killed."""
-    memory, shown = Memory(settings.memory_dir), shown or preview(settings, selector)
+    memory, shown = Memory(settings.memory_dir), shown or preview(settings, selector, remote=remote)
     settings.create_home()
     if shown.blocks:
         _forget_here(settings, memory, selector, shown)
     finish_erasing(memory)
     clear_staging(settings)
     clear_exports(settings)
-    try:
-        sent = erase_on_remote(settings, purge_history=purge_history)
-    except FunesError as error:
+    results = each_remote(
+        reached(settings, selector, shown, remote),
+        lambda name: erase_on_remote(settings, remote=name, purge_history=purge_history),
+    )
+    if results.errors:
+        done = "Recorded" if shown.remote_only else "Forgotten"
+        places = " and ".join(["this host", *results.done])
         again = "Run this command again" if purge_history else "The next push will finish it"
-        raise RemoteError(f"Forgotten on this host, but not yet on the remote. {error} {again}.") from None
-    if sent is None:
-        return ForgetReport(shown.blocks)
-    return ForgetReport(shown.blocks, sent.remote, sent.removed_segments, sent.purged, sent.purge_caveat, sent.damaged)
+        raise RemoteError(f"{done} on {places}, but not yet on the remote. {joined(results.messages)} {again}.")
+    report = ForgetReport(shown.blocks, sum(shown.others.values()), shown.remote_only)
+    if not (rewritten := {name: sent for name, sent in results.done.items() if sent}):
+        return report
+    outcome = {name: getattr(total(rewritten), name) for name in _OF_THE_REMOTES}
+    return replace(report, remotes=list(rewritten), **outcome)
+
+
+def reached(settings: Settings, selector: Selector, shown: Preview, remote: str | None = None) -> list[Binding]:
+    """The remotes to rewrite. For a repeat, which shows nothing, they are those that the earlier one concerned."""
+    if len(writable := writable_bindings(settings)) == 1 and not remote:
+        return writable
+    earlier = Cover(one for one in read_tombstones(settings.memory_dir) if one.selector == selector).block_ids
+
+    def was_concerned(binding: Binding) -> bool:
+        if shown.remote_only or not earlier or (remote and binding != find_binding(settings, remote)):
+            return False
+        mirror = own_mirror(settings, binding.remote)
+        was_told = not earlier.isdisjoint(Cover(remote_tombstones(mirror)).block_ids)
+        return was_told or bool(among(read_keys(mirror, BLOCKS)["block_id"], earlier).true_count)
+
+    return [binding for binding in writable if binding.remote in shown.remotes or was_concerned(binding)]
 
 
 def _forget_here(settings: Settings, memory: Memory, selector: Selector, shown: Preview) -> None:
@@ -75,34 +100,20 @@ def _forget_here(settings: Settings, memory: Memory, selector: Selector, shown: 
         selector=selector,
         at_ms=now_ms(),
         author=settings.author,
+        everyone=shown.everyone,
+        remote_only=shown.remote_only,
         sessions=tuple(shown.stretches),
         block_ids=frozenset({*shown.rows["block_id"].to_pylist(), *titles_of(shown.rows)}),
     )
+    mirrors = [own_mirror(settings, remote) for remote in shown.remotes]
     with memory.lock():
-        if not (binding := writable_binding(settings)):
-            erased = apply_tombstones(memory, by_owner(tombstone, shown.rows))
-        else:
-            mirror = own_mirror(settings, binding.remote)
-            parts = list(in_parts(_without_private_names(settings, memory, mirror, tombstone)))
-            for part in parts:  # First, so that the next push finishes a call that is killed from here on.
+        told = (as_told(settings, mirror, tombstone, shown.remotes[mirror.remote]) for mirror in mirrors)
+        parts = [(mirror, part) for mirror, whole in zip(mirrors, told, strict=True) for part in in_parts(whole)]
+        if not shown.remote_only:
+            for mirror, part in parts:  # First, so that the next push finishes a call that is killed from here on.
                 keep_tombstone(mirror, part.encode())
             erased = apply_tombstones(memory, by_owner(tombstone, shown.rows))
-            for part in parts:
-                owe_tombstone(mirror, part)
-    record_event(settings, "chunks", "forget", {"blocks_forgotten": erased})
-
-
-def _without_private_names(settings: Settings, memory: Memory, mirror: Mirror, tombstone: Tombstone) -> Tombstone:
-    """A tombstone names only the sessions and projects that the remote has, or that the next push would give it."""
-    selector, columns = tombstone.selector, ["session_id", "project"]
-    there, going = read_keys(mirror, BLOCKS).select(columns), unpublished(settings, memory, mirror).select(columns)
-    shared = pa.concat_tables([there, going], promote_options="default")
-    sessions, projects = ({None, *names.unique().to_pylist()} for names in shared.columns)
-    if project := selector.project:
-        folders = memory.heads(["cwd"], f"project = {literal(project)}")["cwd"].unique().to_pylist()
-        projects -= {project} if stays_home(settings, project, folders) else set()
-    return msgspec.structs.replace(
-        tombstone,
-        selector=selector if selector.session_id in sessions and selector.project in projects else Selector(),
-        sessions=tuple(stretch for stretch in tombstone.sessions or () if stretch.session_id in sessions),
-    )
+        for mirror, part in parts:
+            owe_tombstone(mirror, part)
+    if not shown.remote_only:
+        record_event(settings, "chunks", "forget", {"blocks_forgotten": erased})

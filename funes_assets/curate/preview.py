@@ -1,11 +1,13 @@
 """From what a person asks to forget to the very blocks that will go."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from funes_assets.curate.telling import by_remote
 from funes_assets.ingest.backlog import find_backlog
 from funes_assets.ingest.run import ingest_backlog
 from recall_service.browse.catalog import resolve_session
@@ -13,6 +15,7 @@ from recall_service.browse.project_names import resolve_project
 from recall_service.errors import BadInput, NotFound
 from recall_service.remote.layout import BLOCKS
 from recall_service.settings import Settings
+from recall_service.store.authors import is_own
 from recall_service.store.erasing import (
     ERASE_COLUMNS,
     Sessions,
@@ -25,7 +28,7 @@ from recall_service.store.ledger import source_stamps
 from recall_service.store.memory import Memory
 from recall_service.store.schema import NOTE, PULLED
 from recall_service.store.tombstones import Cover, Selector, Stretch, among, read_tombstones
-from recall_service.sync.binding import require_binding, writable_binding
+from recall_service.sync.binding import named_bindings, writable_bindings
 from recall_service.sync.keys import BLOCK_KEYS, read_keys
 from recall_service.sync.mirror import own_mirror
 from recall_service.sync.outgoing import HELD, count_by_project, lacking, staying
@@ -40,6 +43,12 @@ class Preview:
     rows: pa.Table
     """A row of `ERASE_COLUMNS` for each block."""
     stretches: list[Stretch]
+    remotes: dict[str, pa.Table]
+    """The rows that each remote is told of."""
+    others: dict[str, int] = field(default_factory=dict)
+    """By author, the blocks that match and stay."""
+    everyone: bool = False
+    remote_only: bool = False
 
     @property
     def blocks(self) -> int:
@@ -67,7 +76,9 @@ def read_latest_turns(settings: Settings) -> None:
     """Turns that were said but not indexed yet would miss the preview, and turn up afterwards."""
     if readers := {reader for reader, _ in source_stamps(settings)}:
         backlog = find_backlog(settings)
-        ingest_backlog(settings, replace(backlog, due=[due for due in backlog.due if due.source.reader in readers]))
+        due = [due for due in backlog.due if due.source.reader in readers]
+        # With any deadline, it does not wait for newer rules to be taken over all older text.
+        ingest_backlog(settings, replace(backlog, due=due), deadline=math.inf)
 
 
 def choose(
@@ -91,34 +102,67 @@ def choose(
     )
 
 
-def preview(settings: Settings, selector: Selector) -> Preview:
+def preview(
+    settings: Settings,
+    selector: Selector,
+    *,
+    everyone: bool = False,
+    remote: str | None = None,
+    remote_only: bool = False,
+) -> Preview:
+    """A `remote` narrows the choice to what belongs to it."""
     memory = Memory(settings.memory_dir)
     sessions = Sessions(_erasable(settings, memory))
     chosen = sessions.rows.filter(sessions.chosen(selector))
     shared = sessions.shared_openings(memory.folder, chosen["session_id"].unique().to_pylist())
     ids = {*chosen["block_id"].to_pylist(), *shared, *_calls_that_saved(memory, chosen)}
-    rows = sessions.rows.filter(among(sessions.rows["block_id"], ids)).filter(within(selector))
-    return Preview(_with_titles(sessions.rows, rows), stretches_of(chosen, selector.since_ms))
+    matching = sessions.rows.filter(among(sessions.rows["block_id"], ids)).filter(within(selector))
+    bindings = named_bindings(settings, remote, writing=remote_only) if remote or remote_only else []
+    if bindings:
+        parts = by_remote(settings, matching, bindings, only_if_sent=remote_only).values()
+        matching = _among(matching, pa.concat_tables([matching[:0], *parts]))
+    rows = matching if everyone else matching.filter(is_own(settings.author))
+    left = matching.filter(pc.invert(pc.is_in(matching["block_id"], rows["block_id"])))
+    # A stretch covers every block in it, whoever wrote it.
+    whole = _among(chosen, rows)
+    whole = whole.filter(pc.invert(pc.is_in(whole["session_id"], left["session_id"])))
+    rows = _with_titles(sessions.rows, rows)
+    writable = bindings if remote_only else writable_bindings(settings)
+    return Preview(
+        rows,
+        stretches_of(whole, selector.since_ms),
+        by_remote(settings, rows, writable, only_if_sent=remote_only),
+        others=dict(Counter(left["author"].to_pylist()).most_common()),
+        everyone=everyone,
+        remote_only=remote_only,
+    )
 
 
-def preview_held(settings: Settings) -> Preview:
+def preview_held(settings: Settings, remote: str | None = None) -> Preview:
     """The blocks that another host's `forget` holds back here."""
-    memory, mirror = Memory(settings.memory_dir), own_mirror(settings, require_binding(settings).remote)
-    held = staying(lacking(settings, memory, mirror), HELD).select(ERASE_COLUMNS)
-    return Preview(_with_titles(memory.heads(ERASE_COLUMNS), held), [])
+    memory = Memory(settings.memory_dir)
+    mirrors = (own_mirror(settings, binding.remote) for binding in named_bindings(settings, remote))
+    held = (staying(lacking(settings, memory, mirror), HELD).select(ERASE_COLUMNS) for mirror in mirrors)
+    rows = _with_titles(memory.heads(ERASE_COLUMNS), pa.concat_tables(held, promote_options="default"))
+    return Preview(rows, [], by_remote(settings, rows, writable_bindings(settings)))
 
 
 def _erasable(settings: Settings, memory: Memory) -> pa.Table:
-    """This host's blocks, and for a writer those that the remote still holds and this host forgot by itself."""
+    """This host's blocks, and for a writer those that a remote still holds and this host forgot by itself."""
     rows = memory.heads(ERASE_COLUMNS)
-    if not (binding := writable_binding(settings)):
-        return rows
-    mirror = own_mirror(settings, binding.remote)
-    there = read_keys(mirror, BLOCKS).select(BLOCK_KEYS.names)
-    there = there.filter(pc.invert(pc.is_in(there["block_id"], rows["block_id"])))
-    there = there.filter(pc.invert(Cover(remote_tombstones(mirror)).has_rows(there)))
-    there = there.append_column("origin", pa.repeat(PULLED, len(there))).select(ERASE_COLUMNS)
-    return pa.concat_tables([rows, there], promote_options="default")
+    for binding in writable_bindings(settings):
+        mirror = own_mirror(settings, binding.remote)
+        there = read_keys(mirror, BLOCKS).select(BLOCK_KEYS.names)
+        there = there.filter(pc.invert(pc.is_in(there["block_id"], rows["block_id"])))
+        there = there.filter(pc.invert(Cover(remote_tombstones(mirror)).has_rows(there)))
+        for name, value in (("origin", PULLED), ("remote", binding.remote)):
+            there = there.append_column(name, pa.repeat(value, len(there)))
+        rows = pa.concat_tables([rows, there.select(ERASE_COLUMNS)], promote_options="default")
+    return rows
+
+
+def _among(rows: pa.Table, others: pa.Table) -> pa.Table:
+    return rows.filter(pc.is_in(rows["block_id"], others["block_id"]))
 
 
 def _with_titles(everything: pa.Table, rows: pa.Table) -> pa.Table:

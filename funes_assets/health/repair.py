@@ -28,7 +28,7 @@ from recall_service.store.set_aside import UNREADABLE, readable_batches, set_asi
 from recall_service.store.summaries import drop_summaries
 from recall_service.store.writer import put_blocks
 from recall_service.sync.keys import read_keys
-from recall_service.sync.mirror import bound_mirror
+from recall_service.sync.mirror import bound_mirrors
 from recall_service.text import counted
 
 
@@ -122,7 +122,7 @@ def _salvage_database(folder: Path) -> bool:
 
 def _has_sound_mirror(settings: Settings) -> bool:
     try:
-        if mirror := bound_mirror(settings):
+        for mirror in bound_mirrors(settings):
             read_keys(mirror, BLOCKS)
             read_keys(mirror, mirror.manifest.vectors or BLOCKS)
     except MemoryUnusable:
@@ -132,7 +132,7 @@ def _has_sound_mirror(settings: Settings) -> bool:
 
 def _forget_pulls(settings: Settings) -> None:
     """So that every segment is read again."""
-    if mirror := bound_mirror(settings):
+    for mirror in bound_mirrors(settings):
         mirror.keys.clear()
         mirror.documents.clear()
         mirror.records.write("listing", msgspec.structs.replace(mirror.listing, revision=""))

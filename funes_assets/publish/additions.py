@@ -83,7 +83,7 @@ def add_tombstones(push: PushSession, commit: Commit) -> int:
     # A name in it may be the very secret that was to be forgotten. The ids then do the work alone.
     for path in flagged:
         tombstone = msgspec.json.decode(owed[path], type=Tombstone)
-        owe_tombstone(push.mirror, bare := _by_id_alone(tombstone.block_ids, tombstone.at_ms))
+        owe_tombstone(push.mirror, bare := _by_id_alone(tombstone.block_ids, tombstone.at_ms, tombstone.remote_only))
         if bare.encode() != owed[path]:
             drop_tombstone(push.mirror, path)
     if flagged and (findings := commit.add_files(owed_tombstones(push.mirror))):
@@ -96,6 +96,8 @@ def _owe_for_own_blocks(push: PushSession) -> None:
     told = Cover(remote_tombstones(push.mirror)).block_ids
     hosts_by_id: dict[str, Collection[str | None]] = {}
     for tombstone in read_tombstones(push.memory.folder):
+        if tombstone.heard_from not in (None, push.binding.remote):
+            continue
         if tombstone.own_hosts is None:  # Format 1 did not keep whose blocks they were.
             hosts_by_id |= dict.fromkeys(tombstone.block_ids - told, (push.settings.host,))
         elif tombstone.own_hosts:  # Nor did it keep the host among a segment's keys.
@@ -108,8 +110,8 @@ def _owe_for_own_blocks(push: PushSession) -> None:
                 owe_tombstone(push.mirror, part)
 
 
-def _by_id_alone(block_ids: frozenset[str], at_ms: int) -> Tombstone:
-    return Tombstone(selector=Selector(), at_ms=at_ms, sessions=(), block_ids=block_ids)
+def _by_id_alone(block_ids: frozenset[str], at_ms: int, remote_only: bool = False) -> Tombstone:
+    return Tombstone(selector=Selector(), at_ms=at_ms, remote_only=remote_only, sessions=(), block_ids=block_ids)
 
 
 def _segments_of(push: PushSession, selection: Selection) -> Iterator[list[StoredBlock]]:

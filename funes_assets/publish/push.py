@@ -14,6 +14,7 @@ from funes_assets.ingest.amp.cursors import cursors_to_publish
 from funes_assets.publish import additions, metadata, rewrites, vectors
 from funes_assets.publish.commit import Commit
 from funes_assets.publish.session import PushSession, push_session
+from funes_assets.publish.signing import sign_unpublished
 from funes_assets.publish.steps import Step, Uploads, settle
 from funes_assets.secrets.stored import flagged_copies
 from recall_service.errors import FunesError
@@ -26,6 +27,7 @@ from recall_service.sync.binding import find_binding, require_binding, writable_
 from recall_service.sync.each import record_remote_outcome
 from recall_service.sync.outbox import release_delivered
 from recall_service.sync.outgoing import is_withheld
+from recall_service.sync.remote_tombstones import owed_tombstones
 
 MAX_SMALL_SEGMENTS = 32
 MAX_SMALL_AFTER_UPKEEP = 4
@@ -113,8 +115,10 @@ def erase_on_remote(
 def finish_erasures(settings: Settings, remote: str | None = None) -> PublishReport:
     """What a writer's `pull` does last. Any writer can erase what another began to, or was late to hear of."""
     with push_session(settings, remote, erasing=True) as push:
-        commit = push.commit()
-        report = PublishReport(push.binding.remote, tombstones=additions.add_tombstones(push, commit))
+        report = PublishReport(push.binding.remote)
+        if owed_tombstones(push.mirror):
+            _leave_format_1(push, report)
+        report.tombstones = additions.add_tombstones(push, commit := push.commit())
         commit.send("Forget")
         settle(push, report, [rewrites.erase_blocks, vectors.erase_vectors], [])
         return report
@@ -128,8 +132,7 @@ def merge_remote(settings: Settings, remote: str | None = None) -> PublishReport
 
 def _push(push: PushSession, only: str | None, max_small: int | None, progress: Progress) -> PublishReport:
     report = PublishReport(push.binding.remote)
-    if push.mirror.manifest.format < FORMAT_VERSION:  # First, so that no older host rewrites what it cannot read whole.
-        settle(push, report, [partial(_add_manifest, may_move=False)], [])
+    _leave_format_1(push, report)
     _send_new(push, report, only, progress)
     steps: list[Step] = [
         partial(_add_manifest, may_move=not only),
@@ -155,8 +158,16 @@ def _push(push: PushSession, only: str | None, max_small: int | None, progress: 
     return report
 
 
+def _leave_format_1(push: PushSession, report: PublishReport) -> None:
+    """First, so that no older host rewrites what it cannot read whole, or erases what was only taken back."""
+    if push.mirror.manifest.format < FORMAT_VERSION:
+        settle(push, report, [partial(_add_manifest, may_move=False)], [])
+
+
 def _send_new(push: PushSession, report: PublishReport, only: str | None, progress: Progress) -> None:
     cursors = [] if only or push.binding.review else cursors_to_publish(push.settings, push.mirror)
+    if not only:
+        sign_unpublished(push.settings, push.memory)
     selection = additions.select_blocks(push, only)
     manifest = metadata.due_manifest(push, may_move=not only)
 

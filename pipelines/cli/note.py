@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from pipelines.cli.forget import forget
+from pipelines.cli.forget import everyone_option, forget, purge_option, remote_only_option
 from pipelines.cli.options import author_option, mine_option, project_option
 from pipelines.cli.output import json_option, remark, show, yes_option
 from recall_service.errors import BadInput, FunesError
@@ -170,11 +170,13 @@ def read(note_id: str, fresh: bool, offline: bool, as_json: bool) -> None:
 
 @note.command()
 @click.argument("note_id", metavar="ID")
-@click.option("--purge-history", is_flag=True, help="Also squash the Hub's history, which still holds the note.")
+@everyone_option
+@remote_only_option
+@purge_option
 @yes_option
 @json_option
 @click.pass_context
-def delete(context: click.Context, note_id: str, purge_history: bool, yes: bool, as_json: bool) -> None:
+def delete(context: click.Context, /, note_id: str, **options: bool) -> None:
     """Erase a note here, on the remote, and on other hosts at their next pull.
 
     \b
@@ -183,7 +185,7 @@ def delete(context: click.Context, note_id: str, purge_history: bool, yes: bool,
     """
     from recall_service.browse.notes import id_prefix
 
-    context.invoke(forget, session=id_prefix(note_id), purge_history=purge_history, yes=yes, as_json=as_json)
+    context.invoke(forget, session=id_prefix(note_id), **options)
 
 
 def _show_notes(*, limit: int, fresh: bool, offline: bool, as_json: bool, **filters: Any) -> None:

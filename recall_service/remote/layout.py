@@ -17,6 +17,8 @@ MANIFEST = "funes.json"
 CARD = "README.md"
 BLOCKS, VECTORS, TOMBSTONES, HOSTS, SKILLS = "blocks/", "vectors/", "tombstones/", "hosts/", "skills/"
 FOLDERS = (BLOCKS, VECTORS, TOMBSTONES, HOSTS, SKILLS)
+SIGNATURE = ".author"
+"""The ending of the file beside a skill's revision that says who published it."""
 MAX_FILES = 200_000
 MAX_SEGMENT_BYTES = 256 << 20
 MAX_SKILL_BYTES = 32 << 20

@@ -17,7 +17,10 @@ from recall_service.store.shared_blocks import shared_by
 from recall_service.store.tombstones import COVER_COLUMNS, Cover, Selector, Stretch, Tombstone, among, save_tombstone
 from recall_service.store.writer import ERASE_MARKER, delete_blocks
 
-ERASE_COLUMNS = (*COVER_COLUMNS, "agent", "parent_session_id", "project", "repository", "host", "author", "origin")
+ERASE_COLUMNS = (
+    *COVER_COLUMNS,
+    *("agent", "parent_session_id", "project", "repository", "host", "author", "origin", "remote"),
+)
 # Together they stay under the size limit of a remote's file.
 IDS_A_TOMBSTONE, SESSIONS_A_TOMBSTONE = 50_000, 2000
 

@@ -50,10 +50,16 @@ class Tombstone(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     selector: Selector
     at_ms: int
     author: str | None = None
+    everyone: bool = False
+    """It was meant for other authors' blocks too."""
+    remote_only: bool = False
+    """It takes back what was shared. The host that made it keeps its copies, and any other keeps what it wrote."""
     sessions: tuple[Stretch, ...] | None = None
     """None in format 1."""
     own_hosts: frozenset[str] | None = None
     """Never published. The host names on these blocks if they were this host's own, and empty if they were not."""
+    heard_from: str | None = None
+    """Never published. The remote whose tombstone called for this one, which no other remote is told of."""
     block_ids: frozenset[str]
 
     def could_have_shown(self, block: StoredBlock) -> bool:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from recall_service.progress import Progress
 from recall_service.remote import layout
 from recall_service.remote.interface import Files, Remote
-from recall_service.remote.layout import BLOCKS, CARD, HOSTS, MANIFEST, TOMBSTONES, Damaged
+from recall_service.remote.layout import BLOCKS, CARD, HOSTS, MANIFEST, SIGNATURE, SKILLS, TOMBSTONES, Damaged
 from recall_service.remote.segments import decode_blocks, decode_vectors
 from recall_service.settings import Settings
 from recall_service.store.compaction import compact
@@ -21,6 +21,7 @@ from recall_service.store.precedence import COPY
 from recall_service.store.schema import StoredBlock
 from recall_service.store.state import ModelIdentity
 from recall_service.store.tombstones import Cover
+from recall_service.store.twins import adopt_published_ids
 from recall_service.store.vectors import pending_chunks, put_vectors, reuse_vectors
 from recall_service.store.writer import activate_model, put_blocks, rechunk
 from recall_service.sync import keys
@@ -80,9 +81,10 @@ class Download:
         # The last sound manifest stands in for one that is damaged.
         mirror.documents.delete(path for path in self._before.keys() - {MANIFEST} if self._has_changed(path))
         recheck, held = mirror.listing.damaged, mirror.documents.names()
+        signatures = {path for path in self._listed(SKILLS) if path.endswith(SIGNATURE)}
         wanted = [
             path
-            for path in sorted(self._listed(MANIFEST, CARD, HOSTS))
+            for path in sorted(self._listed(MANIFEST, CARD, HOSTS) | signatures)
             if self._files[path] != self._before.get(path) or path in recheck or path not in held
         ]
 
@@ -108,6 +110,7 @@ class Download:
         forgotten = Cover(remote_tombstones(self._mirror))
 
         def store() -> None:
+            adopt_published_ids(self._memory, batch)
             written = put_blocks(self._memory, batch)
             self._report.blocks += written.added + written.replaced
             for path, segment_keys in batch_keys.items():

@@ -8,12 +8,14 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recall_service.store.authors import is_own, meant_by
 from recall_service.store.erasing import ERASE_COLUMNS, Sessions, apply_tombstones, by_owner, titles_of, within
 from recall_service.store.memory import Memory
 from recall_service.store.schema import PULLED
-from recall_service.store.tombstones import Selector, Tombstone, among, read_tombstones
+from recall_service.store.tombstones import Tombstone, among, read_tombstones
 from recall_service.sync.mirror import Mirror
 from recall_service.sync.remote_tombstones import keep_tombstone, kept_tombstones, tombstone_path
+from recall_service.sync.taken_back import drop_taken_back
 from recall_service.times import now_ms
 
 
@@ -35,7 +37,7 @@ def take_tombstones(mirror: Mirror, memory: Memory) -> int:
     """Act on those that are new to this host, and count the blocks erased. Call it before the pull is recorded."""
     now, taken, listed = now_ms(), mirror.holds.names(), mirror.listing.files
     applied, pulled_ms = set(read_tombstones(memory.folder)), mirror.last_pull.succeeded_ms or 0
-    holds, due = {}, []
+    holds, due, taken_back = {}, [], []
     for path, tombstone in _by_path(mirror).items():
         if path in taken:
             continue
@@ -43,11 +45,15 @@ def take_tombstones(mirror: Mirror, memory: Memory) -> int:
         absent_ms = 0 if path in listed else pulled_ms
         credible = absent_ms <= tombstone.at_ms <= now
         holds[path] = msgspec.json.encode(Hold(tombstone.at_ms if credible else now))
+        if tombstone.remote_only:
+            taken_back.append(tombstone)
+            continue
         if tombstone not in applied:
             due.append(msgspec.structs.replace(tombstone, own_hosts=frozenset(), at_ms=min(tombstone.at_ms, now)))
         if tombstone.selector.session_id and not tombstone.selector.project and 0 < absent_ms <= now:
-            due += _rest_of_session(memory, tombstone.selector, min(tombstone.at_ms, absent_ms))
+            due += _rest_of_session(mirror, memory, tombstone, min(tombstone.at_ms, absent_ms))
     erased = apply_tombstones(memory, due) if due else 0
+    erased += drop_taken_back(mirror, memory, taken_back)
     if holds:
         mirror.holds.put(holds)
     return erased
@@ -67,8 +73,7 @@ def held_blocks(mirror: Mirror, everything: pa.Table, unsent: pa.Table) -> set[s
         # What tied a session to the project may be among the blocks that are gone.
         shown = pa.array([stretch.session_id for stretch in tombstone.sessions or ()], pa.string())
         matching = sessions.chosen(tombstone.selector) | pc.field("session_id").isin(shown) & within(tombstone.selector)
-        if tombstone.author:
-            matching &= pc.field("author").is_null() | (pc.field("author") == tombstone.author)
+        matching &= is_own(tombstone.author) if tombstone.author else meant_by(tombstone)
         rows = unsent.filter(matching & (pc.field("ts_ms") <= until_ms))
         held |= {*rows["block_id"].to_pylist(), *titles_of(rows)}
     return held
@@ -78,17 +83,20 @@ def release_holds(mirror: Mirror) -> None:
     mirror.holds.put(dict.fromkeys(mirror.holds.names(), msgspec.json.encode(Hold())))
 
 
-def _rest_of_session(memory: Memory, selector: Selector, earlier_ms: int) -> list[Tombstone]:
+def _rest_of_session(mirror: Mirror, memory: Memory, tombstone: Tombstone, earlier_ms: int) -> list[Tombstone]:
     """A tombstone for this host's part of a session that was named, as far as both hosts' clocks put it earlier.
 
     No one clock can then take work that was done after the forget. What is in doubt is held back.
     """
+    selector = tombstone.selector
     sessions, named = Sessions(memory.heads(ERASE_COLUMNS)), [selector.session_id or ""]
     rows = sessions.rows.filter(within(selector) & (pc.field("origin") != PULLED) & (pc.field("ts_ms") <= earlier_ms))
     shared = sessions.shared_openings(memory.folder, named)
     rows = rows.filter(pc.or_(among(rows["session_id"], named), among(rows["block_id"], shared)))
+    rows = rows.filter(meant_by(tombstone))
     ids = frozenset({*rows["block_id"].to_pylist(), *titles_of(rows)})
-    return by_owner(Tombstone(selector=selector, at_ms=earlier_ms, sessions=(), block_ids=ids), rows) if ids else []
+    rest = Tombstone(selector=selector, at_ms=earlier_ms, sessions=(), heard_from=mirror.remote, block_ids=ids)
+    return by_owner(rest, rows) if ids else []
 
 
 def _by_path(mirror: Mirror) -> dict[str, Tombstone]:

@@ -24,12 +24,14 @@ from recall_service.sync.mirror import Mirror, own_mirror
 from recall_service.sync.outbox import held_back
 from recall_service.sync.remote_tombstones import remote_tombstones
 from recall_service.sync.routes import MIXED, Routes
+from recall_service.sync.taken_back import is_taken_back
 
 _COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin", "remote"]))
 # Why a block waits for the owner, beside the reasons that `sessions_kept_home` gives.
 UNASKED = "history that nobody has agreed to send"
 HELD = "forgotten on another host"
 LOST = "pulled, and since lost by the remote"
+TAKEN_BACK = "taken back with `forget --remote-only`"
 ELSEWHERE = "a note that waits for another remote"
 UNREVIEWED = "waiting for your review"
 APPROVABLE = (UNREVIEWED, UNASKED, REROUTED, MIXED, UNSURE)
@@ -74,7 +76,8 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     heads = heads.append_column("replaces", pc.or_(scrubbed, among(heads["block_id"], taken_back)))
     heads = heads.filter(pc.field("replaces") | (pc.field("origin") == LOCAL) | pulled_from(mirror.remote))
     # A `forget` that was killed has kept its tombstone and not yet removed the rows.
-    forgotten = Cover([*read_tombstones(memory.folder), *remote_tombstones(mirror)])
+    tombstones = [*read_tombstones(memory.folder), *remote_tombstones(mirror)]
+    forgotten = Cover(tombstone for tombstone in tombstones if not tombstone.remote_only)
     heads = heads.filter(pc.invert(forgotten.has_rows(heads)))
     heads = _routed(memory, mirror, bindings, heads)
     return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, bindings, everything, heads))
@@ -152,6 +155,7 @@ def _reasons_to_stay(
     kept_home = sessions_kept_home(settings, memory) if len(heads) else {}
     stays = pc.coalesce(_looked_up(heads["session_id"], kept_home), stays)
     stays = pc.if_else(heads["replaces"], None, stays)
+    stays = pc.if_else(is_taken_back(mirror, everything, heads), TAKEN_BACK, stays)
     return pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
 
 

@@ -2,13 +2,14 @@ import os
 
 import pytest
 
-from funes_assets.curate.skills import freeze, publish_skill
+from funes_assets.curate.skills import freeze, plan_withdrawal, publish_skill, withdraw_skill
 from recall_service.agents.skills import install_skill
 from recall_service.errors import BadInput, RemoteError
+from recall_service.store.database import Records
 from recall_service.sync.bind import bind
 from recall_service.sync.pull import pull
 from recall_service.sync.skills.bundle import Bundle, SkillFile
-from recall_service.sync.skills.revisions import find_revision, list_revisions, new_revision
+from recall_service.sync.skills.revisions import fetch_bundle, find_revision, list_revisions, new_revision
 from tests.support.scanner_fixtures import trufflehog_only
 
 FILES = {
@@ -152,3 +153,57 @@ def test_files_that_do_not_match_their_revision_are_refused(settings, remote, fo
 
     with pytest.raises(RemoteError, match="damaged"):
         install_skill(settings, revision, ["claude"])
+
+
+@pytest.mark.parametrize("known_by", ["record", "remote"])
+def test_an_untouched_skill_upgrades_and_a_changed_one_does_not(settings, remote, folder, home, known_by):
+    first = publish_skill(settings, folder)
+    install_skill(settings, first, ["claude", "codex"])
+    (folder / "empty").unlink()
+    second = publish_skill(settings, folder)
+    (home / ".agents/skills/release/SKILL.md").write_text("my edit")
+    if known_by == "record":
+        withdraw_skill(settings, [first]).require()
+    else:  # The last release kept no record.
+        Records(settings.memory_dir, "installed-skills").clear()
+
+    assert install_skill(settings, second, ["claude"])[0].outcome == "upgraded"
+    assert contents(home / ".claude/skills/release") == contents(folder)
+    with pytest.raises(BadInput, match="--replace"):
+        install_skill(settings, second, ["codex"])
+
+
+def test_a_withdrawal_takes_ones_own_revisions_off_the_remote_and_other_hosts(peer, dataset, folder):
+    ann, bob = (peer(name, FUNES_AUTHOR=name).bind(dataset) for name in ("ann", "bob"))
+    anns = publish_skill(ann.settings, folder)
+    (folder / "SKILL.md").write_text("by bob")
+    bobs = publish_skill(bob.settings, folder)
+    assert [(one.revision, one.author) for one in list_revisions(bob.settings)] == [
+        (anns.revision, "ann"),
+        (bobs.revision, "bob"),
+    ]
+    fetch_bundle(bob.settings, anns)
+
+    assert ann.host.json("skill", "withdraw", "release", "--yes")["others"] == 1
+
+    bob.pull()
+    assert list_revisions(bob.settings) == [bobs]
+    assert not (dataset.holds("Tag it") or bob.holds("Tag it"))
+    withdraw_skill(ann.settings, plan_withdrawal(ann.settings, "release", everyone=True)[0]).require()
+    assert not dataset.segments("skills/")
+
+
+def test_with_several_remotes_a_skill_goes_only_to_the_one_that_is_named(settings, remote, folder, tmp_path):
+    bind(settings, work := str(tmp_path / "work"), patterns=["acme/*"])
+    with pytest.raises(BadInput, match="several remotes"):
+        publish_skill(settings, folder)
+
+    at_work = publish_skill(settings, folder, remote=work)
+
+    assert not (remote / "skills").exists()
+    assert find_revision(settings, "release", "latest") == at_work
+    (folder / "SKILL.md").write_text("a namesake")
+    publish_skill(settings, folder, remote=str(remote))
+    with pytest.raises(BadInput, match="--remote"):
+        find_revision(settings, "release", "latest")
+    assert fetch_bundle(settings, find_revision(settings, "release", "latest", work)) != freeze(folder)

@@ -1,21 +1,16 @@
-"""Reading the skills on the bound remote, as of the last pull."""
+"""Reading the skills on a bound remote, as of the last pull."""
 
 from recall_service.errors import NotFound, RemoteError
 from recall_service.remote.layout import Damaged, size_limit, within_limit
 from recall_service.remote.transports import open_remote
 from recall_service.settings import Settings
 from recall_service.sync.binding import require_binding
-from recall_service.sync.mirror import bound_mirror, own_mirror
+from recall_service.sync.mirror import own_mirror
 
 
-def list_documents(settings: Settings, prefix: str) -> list[str]:
-    mirror = bound_mirror(settings)
-    return sorted(path for path in mirror.listing.files if path.startswith(prefix)) if mirror else []
-
-
-def read_document(settings: Settings, path: str) -> bytes:
+def read_document(settings: Settings, path: str, remote: str | None) -> bytes:
     """It is fetched the first time that it is read, and cached from then on."""
-    binding = require_binding(settings)
+    binding = require_binding(settings, remote)
     mirror = own_mirror(settings, binding.remote)
     if (content := mirror.documents.get(path)) is not None:
         return content
