@@ -3,12 +3,12 @@
 import json
 import statistics
 import sys
-from pathlib import Path
+from collections.abc import Sequence
 
 from benchmarks.harness import Bench, Figure, Machine, seconds
 
 QUERIES = 60
-# All three in one process and by turns, so that they share the models and any busy moment.
+# All in one process and by turns, so that they share the models and any busy moment.
 WARM_RECALLS = """
 import json, sys, time
 from recall_service.search.recall import Recaller
@@ -42,7 +42,8 @@ def measure(bench: Bench) -> list[Figure]:
     size_kb = sum(file.stat().st_size for file in remote.rglob("*") if file.is_file()) / 1000
     chunks = json.loads(writer.funes("status", "--json"))["chunks"]
     first_pull_s = seconds(lambda: reader.funes("bind", remote, "--read-only"))
-    local_ms, bound_ms, other_ms = _warm_recall_ms(bench, reader, remote)
+    readers = [(bench.indexed, None), (reader, None), (bench.machine(), str(remote))]
+    local_ms, bound_ms, other_ms = warm_recall_ms(bench, readers)
     figures = [
         Figure("Remote size", size_kb / chunks, "KB a chunk"),
         Figure(f"First push of the corpus ({gate})", first_push_s, "s"),
@@ -60,8 +61,9 @@ def measure(bench: Bench) -> list[Figure]:
     ]
 
 
-def _warm_recall_ms(bench: Bench, reader: Machine, remote: Path) -> list[float]:
-    readers = [(bench.indexed.env, None), (reader.env, None), (bench.machine().env, str(remote))]
-    asked = {"readers": readers, "queries": [question["query"] for question in bench.questions[:QUERIES]]}
-    timings = json.loads(reader.call(sys.executable, "-c", WARM_RECALLS, stdin=json.dumps(asked)))
+def warm_recall_ms(bench: Bench, readers: Sequence[tuple[Machine, str | None]]) -> list[float]:
+    """The median of each machine, with its `--memory`."""
+    queries = [question["query"] for question in bench.questions[:QUERIES]]
+    asked = {"readers": [(machine.env, memory) for machine, memory in readers], "queries": queries}
+    timings = json.loads(readers[0][0].call(sys.executable, "-c", WARM_RECALLS, stdin=json.dumps(asked)))
     return [1000 * statistics.median(one) for one in timings]
