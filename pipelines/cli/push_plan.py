@@ -10,7 +10,7 @@ import pyarrow as pa
 from pipelines.cli.output import remark, show
 from pipelines.cli.share import agrees, confirm, listed, tell_of_history
 from recall_service.errors import FunesError, ScanFailed, describe
-from recall_service.reports.leaving import Leaving, RemotePlan, Unsent, named_session, of_sessions, unclaimed
+from recall_service.reports.leaving import Leaving, RemotePlan, Unsent, at_home, named_session, of_sessions
 from recall_service.settings import Settings
 from recall_service.sync.approvals import approve
 from recall_service.sync.binding import Binding, require_binding
@@ -23,14 +23,18 @@ from recall_service.sync.routes import MIXED
 from recall_service.text import counted, inert, one_line
 
 SHOWN_SESSIONS = 20
-_BY_APPROVAL = "`funes push REMOTE --approve SESSION` sends one."
-_REMEDIES = REMEDIES | {MIXED: _BY_APPROVAL, UNSURE: _BY_APPROVAL, WITHHELD: "`funes scrub` redacts them."}
+_APPROVING = "`funes push REMOTE --approve SESSION` sends one."
+_REMEDIES = REMEDIES | {
+    MIXED: _APPROVING,
+    UNSURE: f"`funes projects alias NAME OWNER/NAME` settles it for a project, and {_APPROVING}",
+    WITHHELD: "`funes scrub` redacts them.",
+}
 
 
 class DryRun(msgspec.Struct, frozen=True, kw_only=True):
     remotes: list[RemotePlan]
     at_home: list[Leaving]
-    """What no remote claims."""
+    """What no remote claims, or several might."""
     unscanned: dict[str, str]
     """Why the gate did not look, by remote. That remote's list is as of the last pull, and before the gate."""
 
@@ -47,7 +51,7 @@ def show_dry_run(settings: Settings, bindings: Sequence[Binding], *, as_json: bo
 
     scanned = each_remote(bindings, scan)
     plans = [Unsent(settings, binding.remote).plan() for binding in bindings]
-    show(DryRun(remotes=plans, at_home=unclaimed(settings), unscanned=scanned.messages), as_json, _describe)
+    show(DryRun(remotes=plans, at_home=at_home(settings), unscanned=scanned.messages), as_json, _describe)
     scanned.errors = {remote: error for remote, error in scanned.errors.items() if not isinstance(error, ScanFailed)}
     scanned.require()
 

@@ -5,13 +5,13 @@ from collections import Counter
 import msgspec
 
 from recall_service.remote.layout import BLOCKS
+from recall_service.reports.leaving import without_route
 from recall_service.settings import Settings
 from recall_service.store.filters import one_of
 from recall_service.store.memory import Memory
 from recall_service.sync.exclusions import EXCLUDED, sessions_kept_home
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import bound_mirrors
-from recall_service.sync.routes import read_routes
 
 
 class KeptHome(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,7 +25,9 @@ class KeptHome(msgspec.Struct, frozen=True, kw_only=True):
 def kept_home(settings: Settings, memory: Memory) -> list[KeptHome]:
     if not (mirrors := bound_mirrors(settings)):
         return []
-    if not (reasons := read_routes(settings, memory).kept_home() | sessions_kept_home(settings, memory)):
+    unrouted = without_route(settings, memory).group_by(["session_id", "stays"]).aggregate([]).to_pydict()
+    reasons = dict(zip(unrouted["session_id"], unrouted["stays"], strict=True)) | sessions_kept_home(settings, memory)
+    if not reasons:
         return []
     heads = memory.heads(["session_id", "project"], one_of("session_id", reasons))
     projects = dict(zip(heads["session_id"].to_pylist(), heads["project"].to_pylist(), strict=True))

@@ -9,18 +9,21 @@ import pyarrow.compute as pc
 
 from recall_service.browse.titles import UNTITLED, read_titles
 from recall_service.errors import BadInput, NotFound
+from recall_service.remote.layout import BLOCKS
 from recall_service.settings import Settings
 from recall_service.store.filters import TURNS, all_of, literal, one_of
 from recall_service.store.memory import Memory
 from recall_service.store.schema import LOCAL, NOTE
 from recall_service.store.tombstones import among
+from recall_service.sync.approvals import is_approved
 from recall_service.sync.binding import require_binding
 from recall_service.sync.consent import WITHHELD, as_plan, judged
 from recall_service.sync.exclusions import sessions_kept_home
-from recall_service.sync.mirror import own_mirror
+from recall_service.sync.keys import read_keys
+from recall_service.sync.mirror import bound_mirrors, own_mirror
 from recall_service.sync.open import open_memory
-from recall_service.sync.outgoing import read_withheld
-from recall_service.sync.routes import UNCLAIMED, read_routes
+from recall_service.sync.outgoing import looked_up, read_withheld
+from recall_service.sync.routes import DOUBTS, read_routes
 from recall_service.text import one_line
 
 TITLE_CHARS = 80
@@ -45,6 +48,7 @@ class RemotePlan(msgspec.Struct, frozen=True, kw_only=True):
     stays: dict[str, dict[str, int]]
     """These two are as in a `PushPlan`."""
     sessions: list[Leaving]
+    """Less those whose route is in doubt, which are `at_home`."""
 
 
 class Unsent:
@@ -57,7 +61,8 @@ class Unsent:
 
     def plan(self) -> RemotePlan:
         totals = as_plan(self.mirror, self.rows)
-        return RemotePlan(remote=totals.remote, sends=totals.sends, stays=totals.stays, sessions=self.listed(self.rows))
+        sure = self.rows.filter(pc.or_(pc.is_null(self.rows["stays"]), pc.invert(among(self.rows["doubt"], DOUBTS))))
+        return RemotePlan(remote=totals.remote, sends=totals.sends, stays=totals.stays, sessions=self.listed(sure))
 
     def listed(self, rows: pa.Table) -> list[Leaving]:
         return _listed(self._settings, rows, {one.block_id: one.detectors for one in read_withheld(self.mirror).blocks})
@@ -81,16 +86,24 @@ def named_session(rows: pa.Table, prefix: str) -> str:
     return str(found[0])
 
 
-def unclaimed(settings: Settings) -> list[Leaving]:
-    """This host's sessions that are on no remote's list."""
+def at_home(settings: Settings) -> list[Leaving]:
+    """The sessions that are on no remote's list."""
     memory = Memory(settings.memory_dir)
-    sessions = [session for session, why in read_routes(settings, memory).kept_home().items() if why == UNCLAIMED]
-    if not sessions:
-        return []
-    rows = memory.heads(["block_id", "session_id", "agent", "project"], f"origin = {literal(LOCAL)}")
-    rows, excluded = rows.filter(among(rows["session_id"], sessions)), sessions_kept_home(settings, memory)
-    reasons = pa.array([excluded.get(session, UNCLAIMED) for session in rows["session_id"].to_pylist()], pa.string())
-    return _listed(settings, _with_leaders(memory, rows.append_column("stays", reasons)), {})
+    rows = without_route(settings, memory)
+    return _listed(settings, _with_leaders(memory, rows), {}) if len(rows) else []
+
+
+def without_route(settings: Settings, memory: Memory) -> pa.Table:
+    """This host's blocks that have no one remote to go to, and that none has or was approved for. `stays` says why."""
+    reasons = read_routes(settings, memory).kept_home()
+    where = f"origin = {literal(LOCAL)}" if reasons else "false"
+    rows = memory.heads(["block_id", "digest", "session_id", "agent", "project"], where)
+    rows = rows.filter(among(rows["session_id"], reasons))
+    for mirror in bound_mirrors(settings) if reasons else ():
+        rows = rows.filter(pc.invert(pc.is_in(rows["block_id"], read_keys(mirror, BLOCKS)["block_id"])))
+        rows = rows.filter(pc.invert(is_approved(mirror, rows)))
+    reasons |= sessions_kept_home(settings, memory) if len(rows) else {}
+    return rows.append_column("stays", looked_up(rows["session_id"], reasons))
 
 
 def _with_leaders(memory: Memory, rows: pa.Table) -> pa.Table:

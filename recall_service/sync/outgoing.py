@@ -16,14 +16,14 @@ from recall_service.store.schema import LOCAL, PULLED
 from recall_service.store.tombstones import Cover, among, read_tombstones
 from recall_service.sync.approvals import is_approved
 from recall_service.sync.binding import Binding, has_routes, read_bindings
-from recall_service.sync.claims import REROUTED, UNSURE
+from recall_service.sync.claims import REROUTED
 from recall_service.sync.exclusions import sessions_kept_home
 from recall_service.sync.holds import held_blocks
 from recall_service.sync.keys import BLOCK_KEYS, read_keys
 from recall_service.sync.mirror import Mirror, own_mirror
 from recall_service.sync.outbox import held_back
 from recall_service.sync.remote_tombstones import remote_tombstones
-from recall_service.sync.routes import MIXED, Routes
+from recall_service.sync.routes import DOUBTS, Routes
 from recall_service.sync.taken_back import is_taken_back
 
 _COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin", "remote"]))
@@ -34,7 +34,7 @@ LOST = "pulled, and since lost by the remote"
 TAKEN_BACK = "taken back with `forget --remote-only`"
 ELSEWHERE = "a note that waits for another remote"
 UNREVIEWED = "waiting for your review"
-APPROVABLE = (UNREVIEWED, UNASKED, REROUTED, MIXED, UNSURE)
+APPROVABLE = (UNREVIEWED, UNASKED, REROUTED, *DOUBTS)
 """The reasons that the owner's approval of a session overrules."""
 
 
@@ -122,7 +122,7 @@ def _routed(memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: 
     doubts, unrouted = pa.nulls(len(heads), pa.string()), pa.repeat(False, len(heads))
     if len(heads) and has_routes(bindings):
         claimed, own = Routes(memory, bindings).claimed_by(mirror.remote), pc.equal(heads["origin"], LOCAL)
-        doubts = pc.if_else(own, _looked_up(heads["session_id"], claimed), None)
+        doubts = pc.if_else(own, looked_up(heads["session_id"], claimed), None)
         is_its = pc.if_else(own, among(heads["session_id"], claimed), pc.equal(heads["remote"], mirror.remote))
         unrouted = pc.invert(is_its.fill_null(False))
     heads = heads.append_column("doubt", doubts).append_column("unrouted", unrouted)
@@ -147,13 +147,13 @@ def _reasons_to_stay(
         stays = pc.if_else(pc.and_(new, pc.is_in(heads["block_id"], there)), REROUTED, stays)
     stays = pc.coalesce(heads["doubt"], stays)
     if binding.review:
-        stays = pc.if_else(pc.and_not(own, among(stays, [MIXED, UNSURE])), UNREVIEWED, stays)
+        stays = pc.if_else(pc.and_not(own, among(stays, DOUBTS)), UNREVIEWED, stays)
     stays = pc.if_else(is_approved(mirror, heads), None, stays)
     if not mirror.is_restoring:
         stays = pc.if_else(pc.and_not(absent, new), LOST, stays)
     stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, everything, heads.filter(new))), HELD, stays)
     kept_home = sessions_kept_home(settings, memory) if len(heads) else {}
-    stays = pc.coalesce(_looked_up(heads["session_id"], kept_home), stays)
+    stays = pc.coalesce(looked_up(heads["session_id"], kept_home), stays)
     stays = pc.if_else(heads["replaces"], None, stays)
     stays = pc.if_else(is_taken_back(mirror, everything, heads), TAKEN_BACK, stays)
     return pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
@@ -173,6 +173,6 @@ def _counts(names: pa.ChunkedArray) -> Counter[str]:
     return Counter({found["values"]: found["counts"] for found in pc.value_counts(names).to_pylist()})
 
 
-def _looked_up(names: pa.ChunkedArray, values: Mapping[str, str | None]) -> pa.ChunkedArray:
+def looked_up(names: pa.ChunkedArray, values: Mapping[str, str | None]) -> pa.ChunkedArray:
     positions = pc.index_in(names, pa.array(list(values), pa.string()))
     return pa.array(list(values.values()), pa.string()).take(positions)

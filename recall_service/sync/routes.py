@@ -26,6 +26,7 @@ from recall_service.sync.claims import REROUTED, UNSURE, Claims, Place, claims_o
 from recall_service.sync.exclusions import recorded_by_format_1
 
 MIXED = "more than one route covers it, or a session that it is tied to"
+DOUBTS = (MIXED, UNSURE)
 UNCLAIMED = "no remote that this host writes to takes its project"
 _COLUMNS = ["session_id", "parent_session_id", "subagent", "agent", "project", "repository", "cwd", "origin", "remote"]
 Row = dict[str, Any]
@@ -130,7 +131,9 @@ class Routes:
         """With whether it is the place of the row's project, and not one that the session strayed into."""
         project, cwd, today = filing.project, filing.cwd, self._finder.find(filing.cwd)
         repository = filing.repository or today.repository
-        if not repository and filing.label_may_be_repository:
+        joined, is_anothers = self._aliases.names_of(project), bool(self._aliases.remotes_naming(project))
+        # The owner's own alias tells whose repository a folder held. Another host's does not.
+        if not repository and filing.label_may_be_repository and not (is_anothers and today.name in joined):
             repository = recorded_by_format_1(project, today.name)
         if repository:  # A fork goes by its upstream's name too.
             names = {repository, today.name} if today.repository == repository else {repository}
@@ -138,9 +141,8 @@ class Routes:
             names = {project}
         else:  # With an owner, it is a namesake's name.
             names = set() if "/" in today.name else {today.name}
-        joined = self._aliases.names_of(project)
         is_its_own = cwd is None or bool(joined & {*names, today.name})
-        if joined & names and not self._aliases.remotes_naming(project):
+        if joined & names and not is_anothers:
             names |= joined
         guesses = {today.name, *(joined if is_its_own else ())}
         return Place(frozenset(names), cwd, repository, frozenset(guesses)), is_its_own

@@ -86,6 +86,8 @@ def test_real_folders_are_routed_by_what_git_says_and_never_by_a_guess(host, own
         **dict.fromkeys(["second-git-remote", "namesake", "gone"], UNSURE),
         **dict.fromkeys(["second-clone", "strayed", "strayed-outside"], MIXED),
     }
+    join_projects(desk.settings, "deleted", "ann/deleted"), join_projects(desk.settings, "billing", "other/billing")
+    assert (fates(desk)["gone"], fates(desk)["namesake"]) == ("own", "team")
 
 
 def test_sessions_that_have_heard_from_another_route_stay_until_approved(ann, own, team):
