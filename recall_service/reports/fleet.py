@@ -15,7 +15,7 @@ from recall_service.store.ledger import read_outcomes
 from recall_service.store.schema import NOTE
 from recall_service.sync.binding import read_bindings
 from recall_service.sync.each import failures_of
-from recall_service.sync.freshness import is_other, mirrors_of, staleness
+from recall_service.sync.freshness import mirrors_of, staleness
 from recall_service.sync.hosts import AgentStatus, HostStatus, host_files
 from recall_service.sync.mirror import Mirror
 from recall_service.sync.open import open_memory
@@ -70,7 +70,7 @@ class Backlog(msgspec.Struct, frozen=True, kw_only=True):
 def fleet_overview(settings: Settings, memory: str | None) -> Fleet:
     opened, mirrors = open_memory(settings, memory), mirrors_of(settings, memory)
     # Of someone else's memory, only what it holds is known.
-    usage = None if is_other(settings, memory) else usage_report(settings)
+    usage = usage_report(settings) if memory is None else None
     catalog, model = read_catalog(opened), opened.state.model
     reports = [host for mirror in mirrors for host in host_files(mirror).values()] if usage else []
     led, held = catalog.sessions.filter(~pc.field("subagent")), summed(catalog.activity, ["host", "agent"])

@@ -14,7 +14,7 @@ from recall_service.settings import Settings
 from recall_service.store.filters import TURNS
 from recall_service.store.ledger import Outcome, Skipped, SourceRecord, read_outcomes, read_sources
 from recall_service.store.vectors import pending_chunks
-from recall_service.sync.freshness import is_other, staleness
+from recall_service.sync.freshness import staleness
 from recall_service.sync.open import open_memory
 from recall_service.sync.sharing import Sharing, sharing_by_remote
 
@@ -90,7 +90,7 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
             for group in groups.sort_by([("host", "ascending"), ("agent", "ascending")]).to_pylist()
         ],
     )
-    if is_other(settings, memory):
+    if memory is not None:
         return status
     sources, remotes = read_sources(settings), sharing_by_remote(settings)
     losses = [loss for source in sources for loss in source.losses]

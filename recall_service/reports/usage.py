@@ -11,7 +11,7 @@ from recall_service.settings import Settings
 from recall_service.store.calls import read_counts
 from recall_service.store.reminder_counts import Tally, read_tallies
 from recall_service.store.schema import IMPORTED
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import read_bindings
 from recall_service.sync.hosts import read_fleet
 from recall_service.sync.open import open_memory
 from recall_service.text import inert, one_line
@@ -65,7 +65,7 @@ def usage_report(settings: Settings, days: int | None = None) -> Usage:
         tally, trend = tallies.get(key, Tally()), [by_day.get(day, 0) for day in recent]
         given, opened = (tally.given, tally.opened) if key[0] == settings.host else (None, None)
         rows.append(AgentUsage(*key, sessions.get(key, 0), made, trend, flags, given, opened))
-    binding = read_binding(settings)
+    binding = next(iter(read_bindings(settings)), None)
     return Usage(settings.host, binding.remote if binding else None, days, [] if binding else [NOT_BOUND], rows)
 
 

@@ -35,7 +35,8 @@ from recall_service.search.words import Words, plain_query, read_query
 from recall_service.settings import Settings
 from recall_service.store.filters import all_of, literal, one_of
 from recall_service.store.ledger import read_outcomes
-from recall_service.sync.freshness import is_other, refresh_in_background, staleness
+from recall_service.sync.binding import find_binding
+from recall_service.sync.freshness import refresh_in_background, staleness
 from recall_service.sync.open import open_memory
 
 RETRY_MODEL_AFTER_S = 120
@@ -61,6 +62,7 @@ class Recaller:
 
     def recall(self, request: RecallRequest) -> Reply:
         request.check()
+        open_memory(self._settings, self._name)  # The copy of a bound remote follows what this host has seen of it.
         refresh_in_background(self._settings, self._name)
 
         def answer() -> Reply:
@@ -71,7 +73,8 @@ class Recaller:
                 query=request.query,
                 confidence="weak" if weak else "ok",
                 hits=sorted(hits, key=lambda hit: (hit.ts, hit.seq, hit.start)) if request.timeline else hits,
-                memory=self._name if is_other(self._settings, self._name) else None,
+                memory=self._name,
+                bound=bool(self._name and find_binding(self._settings, self._name)),
                 remarks=remarks,
             )
 
@@ -174,7 +177,7 @@ class Recaller:
         return nearest_among(rows, vector, self.memory.select(["chunk_id", "ts_ms", "project", "host"], where))
 
     def _why_no_vectors(self) -> str:
-        if is_other(self._settings, self._name):
+        if self._name:
             return "This memory has no vectors that can be used here."
         outcome = read_outcomes(self._settings).get("embed")
         return (outcome and outcome.error) or "There are no vectors yet: `funes index` makes them."

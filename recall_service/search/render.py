@@ -3,6 +3,8 @@
 import re
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from recall_service.browse.get import place
 from recall_service.browse.replies import REPLY_CHARS, block_call
 from recall_service.remote.address import DATASETS
@@ -27,12 +29,13 @@ Turn = list[Hit]
 
 def render_recall(reply: Reply, *, brief: bool = False, full: bool = False) -> str:
     """`full` gives every passage whole, with its neighbours."""
-    opening = [f"From someone else's memory: {reply.memory}"] if reply.memory else []
+    whose = "this remote alone" if reply.bound else "someone else's memory"
+    opening = [f"From {whose}: {reply.memory}"] if reply.memory else []
     opening += reply.remarks
     if reply.confidence == "weak":
         opening.append(WEAK if reply.hits else NOTHING)
     by_turn: dict[tuple[str, int, bool], Turn] = {}
-    for hit in reply.hits:
+    for hit in (replace(hit, remote=None) for hit in reply.hits) if reply.memory else reply.hits:
         by_turn.setdefault((hit.session_id, hit.seq, hit.block_type == "title"), []).append(hit)
     turns = list(by_turn.values())
     calls = [_call(turn[0], reply.memory) for turn in turns]

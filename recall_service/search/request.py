@@ -99,5 +99,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     hits: list[Hit]
     memory: str | None = None
     """Set when the hits come from one remote alone."""
+    bound: bool = False
+    """That remote is one of this host's."""
     remarks: list[str] = []
     """What the reader should know: a stale cache, missing vectors, a corrected word."""

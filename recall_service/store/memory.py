@@ -78,6 +78,10 @@ class Memory:
         self._open[name] = known
         return known
 
+    def reopen(self) -> None:
+        """For a folder that may have been made anew, where a version's number says nothing."""
+        self._open.clear()
+
     def chunks(self) -> lance.LanceDataset | None:
         return self.table(CHUNKS)
 

@@ -18,21 +18,12 @@ from recall_service.times import age, now_ms
 STALE_AFTER_S = 3600
 
 
-def is_other(settings: Settings, name: str | None) -> bool:
-    """Whether a read is of something other than this home's memory. `--memory` on a bound remote reads that alone."""
-    return name is not None
-
-
 def mirrors_of(settings: Settings, name: str | None) -> list[Mirror]:
     """Those whose pulls keep what is read up to date."""
     if name is None:
         return bound_mirrors(settings)
     binding = find_binding(settings, name)
     return [own_mirror(settings, binding.remote) if binding else other_mirror(settings, canonical(name))]
-
-
-def mirror_of(settings: Settings, name: str | None) -> Mirror | None:
-    return next(iter(mirrors_of(settings, name)), None)
 
 
 def refresh_in_background(settings: Settings, name: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from recall_service.remote.address import canonical
 from recall_service.settings import Settings
@@ -11,13 +12,21 @@ from recall_service.sync.binding import find_binding
 from recall_service.sync.mirror import other_mirror
 from recall_service.sync.others import current_view, pull_other
 
+_opened_at: WeakKeyDictionary[Memory, int | None] = WeakKeyDictionary()
+"""The pull of a bound remote's copy that a handle last saw."""
+
 
 def open_memory(settings: Settings, name: str | None = None) -> Memory:
     """Its text is masked, for replies. Only the first use of another's memory waits for its download."""
     if name is None:
         return _shared(settings.memory_dir, settings.memory_dir)
     if binding := find_binding(settings, name):
-        return _shared(current_view(settings, binding).memory_dir, settings.memory_dir)
+        view = current_view(settings, binding)
+        memory, pulled_ms = _shared(view.memory_dir, settings.memory_dir), view.last_pull.succeeded_ms
+        if _opened_at.get(memory) != pulled_ms:
+            memory.reopen()
+            _opened_at[memory] = pulled_ms
+        return memory
     mirror = other_mirror(settings, canonical(name))
     if mirror.last_pull.succeeded_ms is None:
         pull_other(settings, mirror)

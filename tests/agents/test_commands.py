@@ -28,7 +28,7 @@ from recall_service.reports.usage import NEVER_RECALLS, NOT_BOUND, render_usage,
 from recall_service.store.calls import count_call, read_counts
 from recall_service.store.ledger import record_outcome
 from recall_service.sync.bind import bind
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import read_bindings
 from recall_service.sync.pull import pull
 from tests.support.host import FUNES
 
@@ -125,7 +125,7 @@ def test_a_broken_config_is_refused_before_binding(host, remote):
     done = host.attempt("add", "claude", remote)
 
     assert done.returncode == 1 and ".claude.json cannot be parsed" in done.stderr
-    assert read_binding(host.settings) is None
+    assert not read_bindings(host.settings)
 
 
 def test_at_a_terminal_history_is_listed_first_and_a_refusal_changes_nothing(host, remote):
@@ -137,7 +137,7 @@ def test_at_a_terminal_history_is_listed_first_and_a_refusal_changes_nothing(hos
         asked = process.stderr.read().decode()
 
     assert process.returncode and re.search(r"\bclient\b", asked)
-    assert read_binding(host.settings) is None and not (host.home / ".claude.json").exists()
+    assert not read_bindings(host.settings) and not (host.home / ".claude.json").exists()
 
 
 def test_a_read_only_host_indexes_nothing_and_stays_read_only(host, new_host, remote):
@@ -154,7 +154,7 @@ def test_a_read_only_host_indexes_nothing_and_stays_read_only(host, new_host, re
     assert first["roles"] == second["roles"] == ["server", "reminders", "skill"]
     events = set(re.findall(r"--event (\w+)", (reader.home / ".gemini/settings.json").read_text()))
     assert events == {"open", "prompt", "result", "compact"}
-    assert second["sessions"] == 1 and read_binding(reader.settings).read_only
+    assert second["sessions"] == 1 and read_bindings(reader.settings)[0].read_only
 
 
 def test_reminders_are_on_at_first_and_extras_stay_as_last_chosen(host):

@@ -23,7 +23,7 @@ from recall_service.store.memory import Memory
 from recall_service.store.writer import put_blocks
 from recall_service.sync.consent import plan_push
 from recall_service.sync.keys import read_keys
-from recall_service.sync.mirror import bound_mirror
+from recall_service.sync.mirror import bound_mirrors
 from recall_service.sync.outbox import destinations
 from recall_service.sync.outgoing import UNASKED
 from recall_service.times import now_ms
@@ -67,7 +67,7 @@ def assert_migrated(settings):
     assert read_counts(settings) == {"claude": {"2026-12-01": 3}}
     assert destinations(settings) == {"ab" * 16: "/mnt/elsewhere"}
     assert len(read_sources(settings)) == 6
-    assert len(read_keys(bound_mirror(settings), BLOCKS)) == memory.count("start = 0")
+    assert len(read_keys(bound_mirrors(settings)[0], BLOCKS)) == memory.count("start = 0")
     left = {path.name for path in settings.memory_dir.iterdir() if not path.name.startswith(("vectors_", ".memory"))}
     assert left == {"chunks.lance", "memory.json", "remote-tombstones", "state.db", "tombstones", "write.lock"}
 

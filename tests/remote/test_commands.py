@@ -7,7 +7,7 @@ import pytest
 
 from recall_service.errors import BadInput
 from recall_service.remote.address import canonical
-from recall_service.sync.binding import read_binding
+from recall_service.sync.binding import read_bindings
 
 
 def test_a_binding_that_would_upload_history_lists_it_and_asks(peer, folder):
@@ -19,7 +19,7 @@ def test_a_binding_that_would_upload_history_lists_it_and_asks(peer, folder):
     assert unanswered.returncode == 1
     assert "2 blocks  acme/shop" in unanswered.stderr and "--yes" in unanswered.stderr
     assert "client" not in unanswered.stderr
-    assert (read_binding(desk.settings), Path(folder.name).exists()) == (None, False)
+    assert (read_bindings(desk.settings), Path(folder.name).exists()) == ([], False)
 
     desk.host.run("bind", folder.name, stdin="y\n")
 
@@ -39,7 +39,7 @@ def test_two_hosts_share_forget_and_part(peer, hub, dataset):
     parting = laptop.host.attempt("unbind", stdin="y\n")
 
     assert "drops the 1 blocks" in parting.stderr
-    assert (laptop.texts(), laptop.holds("queue"), read_binding(laptop.settings)) == (["my own"], False, None)
+    assert (laptop.texts(), laptop.holds("queue"), read_bindings(laptop.settings)) == (["my own"], False, [])
     assert dataset.texts() == ["the queue lost jobs"]
     assert laptop.bind(dataset).pull().blocks == 1
 

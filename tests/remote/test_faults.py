@@ -17,7 +17,7 @@ from recall_service.errors import Offline, RemoteError, RemoteMissing, TokenRefu
 from recall_service.store.ledger import read_outcomes
 from recall_service.store.tombstones import Selector
 from recall_service.sync.freshness import staleness
-from recall_service.sync.mirror import bound_mirror
+from recall_service.sync.mirror import bound_mirrors
 from recall_service.sync.sharing import sharing_status
 from tests.support.scanner_fixtures import trufflehog_only
 
@@ -95,7 +95,7 @@ def test_a_commit_that_landed_unbeknown_is_not_sent_again(peer, hub, dataset):
     with pytest.raises(TokenRefused):
         desk.push()
     hub.faults.clear()
-    bound_mirror(desk.settings).keys.clear()  # As if it was killed before it could note the commit.
+    bound_mirrors(desk.settings)[0].keys.clear()  # As if it was killed before it could note the commit.
 
     assert desk.write("two", session_id="s2").push().blocks == 1
     assert dataset.texts() == ["one", "two"]

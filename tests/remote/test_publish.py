@@ -12,7 +12,7 @@ from recall_service.errors import BadInput, ScanFailed
 from recall_service.store.calls import count_call
 from recall_service.store.writer import put_blocks
 from recall_service.sync.hosts import read_fleet
-from recall_service.sync.mirror import bound_mirror
+from recall_service.sync.mirror import bound_mirrors
 from recall_service.sync.sharing import sharing_status
 from tests.support.blocks import block
 from tests.support.fleet import MODEL, View, spelt_out, vector_of
@@ -30,7 +30,7 @@ def test_another_host_gets_the_same_blocks_and_vectors(peer, any_remote):
     laptop.pull()
 
     travelled = [
-        msgspec.structs.replace(one, cwd=None, origin="pulled", remote=bound_mirror(laptop.settings).remote)
+        msgspec.structs.replace(one, cwd=None, origin="pulled", remote=bound_mirrors(laptop.settings)[0].remote)
         for one in desk.memory.blocks()
     ]
     assert list(laptop.memory.blocks()) == travelled

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from recall_service.errors import BadInput, RemoteMissing, TokenRefused
-from recall_service.sync.freshness import is_other, refresh_in_background, staleness
-from recall_service.sync.mirror import LastPull, bound_mirror
+from recall_service.sync.freshness import refresh_in_background, staleness
+from recall_service.sync.mirror import LastPull, bound_mirrors
 from recall_service.sync.open import open_memory
 from recall_service.times import DAY_MS, now_ms
 
@@ -41,7 +41,6 @@ def test_another_memory_has_a_cache_of_its_own_and_then_needs_no_request(desk, p
 
     assert (texts(again), reader.texts()) == (["the queue lost jobs"], ["my own"])
     assert (hub.requests, staleness(reader.settings, "acme/memory")) == ([], None)
-    assert is_other(reader.settings, "acme/memory")
 
 
 def test_a_name_that_holds_no_memory_leaves_no_cache(peer, hub, tmp_path):
@@ -72,7 +71,7 @@ def test_an_old_cache_refreshes_behind_the_querys_back(desk, peer, hub, dataset,
 
 
 def test_an_old_cache_says_its_age(desk):
-    bound_mirror(desk.settings).records.write("last-pull", LastPull(succeeded_ms=now_ms() - 3 * DAY_MS))
+    bound_mirrors(desk.settings)[0].records.write("last-pull", LastPull(succeeded_ms=now_ms() - 3 * DAY_MS))
 
     assert "pulled 3 days ago" in staleness(desk.settings)
 

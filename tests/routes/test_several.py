@@ -21,7 +21,6 @@ from recall_service.search.request import RecallRequest
 from recall_service.store.tombstones import Selector
 from recall_service.store.writer import rechunk
 from recall_service.sync.mirror import own_mirror
-from recall_service.sync.open import open_memory
 from recall_service.sync.pull import pull_all
 from recall_service.sync.unbind import unbind
 from tests.routes.test_routing import DIARY, SHOP
@@ -88,12 +87,12 @@ def test_a_reader_recalls_from_all_and_embeds_what_came_under_another_model(peer
     assert f"via {team.name}" in render_recall(reply)
 
 
-@quickly
 def test_memory_on_a_bound_remote_shows_what_is_there_and_keeps_nothing_erased(ann, bob, team):
     def there():
-        return sorted(block.text for block in open_memory(ann.settings, team.name).blocks())
+        return sorted(hit.text for hit in server.recall(RecallRequest(query="work private zanzibar")).hits)
 
     ann.write("work", **SHOP).write("private", session_id="s2", **DIARY)
+    (server := Recaller(ann.settings, team.name)).warm_up()
     assert there() == []
     bob.write("zanzibar", session_id="s3", **SHOP).push(), ann.push_all()
     assert there() == ["work", "zanzibar"]
