@@ -5,16 +5,13 @@ since they would take nine tenths of the time.
 """
 
 import copy
-import os
 import shutil
 from contextlib import suppress
-from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from funes_assets.curate.forget import forget
 from funes_assets.curate.preview import preview
@@ -27,20 +24,13 @@ from recall_service.sync.consent import agree
 from recall_service.sync.outgoing import HELD, LOST, UNASKED
 from recall_service.sync.unbind import unbind
 from tests.support.blocks import MORNING_MS, block
-from tests.support.fleet import Peer
 from tests.support.fleet_model import Forget, HostModel, Model, Turn
 from tests.support.host import Host
+from tests.support.sequences import FixedPeer, run_sequences
 
-NAMES, PROJECTS, STEPS, DAY_MS = ("desk", "laptop", "runner"), ("shop", "bank"), 12, 86_400_000
+NAMES, PROJECTS, DAY_MS = ("desk", "laptop", "runner"), ("shop", "bank"), 86_400_000
 HOSTS, NUMBERS = st.sampled_from(NAMES), st.integers(0, 11)
 SELECTORS = st.sampled_from(["session", "project", "since_ms", "until_ms"])
-
-
-class FixedPeer(Peer):
-    settings = None  # Read once. Exclusions are read afresh from the file all the same.
-
-    def __init__(self, host):
-        self.host, self.settings = host, host.settings
 
 
 class Fleet(RuleBasedStateMachine):
@@ -260,17 +250,9 @@ class Fleet(RuleBasedStateMachine):
             self.push(name, None)
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    clock = SimpleNamespace(now_ms=MORNING_MS)
-    monkeypatch.setattr("recall_service.times.time", SimpleNamespace(time_ns=lambda: clock.now_ms * 1_000_000))
-    return clock
-
-
 @pytest.mark.usefixtures("no_indexes_or_scanners")
 def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock):
-    root, saved = tmp_path / "fleet", tmp_path / "saved"
-    first = Fleet(root, clock)
+    first = Fleet(root := tmp_path / "fleet", clock)
     for name in NAMES:
         first.write(name, "shop", "new", 1)
         first.change_binding(name, "--yes")
@@ -278,21 +260,5 @@ def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock):
         first.write(name, "bank" if name == "runner" else "shop", "more", 0)
     first.pull("desk")
     first.write("desk", "bank", "new", 1)
-    shutil.copytree(root, saved)
-    sequences = []
 
-    @seed(int(os.environ.get("RUN_SEED", "1")))
-    def fleet():
-        shutil.rmtree(root)
-        shutil.copytree(saved, root)
-        sequences.append(Fleet(root, clock, first.model))
-        return sequences[-1]
-
-    count = int(os.environ.get("RUN_SEQUENCES", "8"))
-    options = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-    run_state_machine_as_test(
-        fleet, settings=settings(max_examples=count, stateful_step_count=STEPS, phases=[Phase.generate], **options)
-    )
-
-    print(f"{len(sequences)} sequences, {sum(one.step - 100 for one in sequences)} steps")
-    assert len(sequences) >= count
+    run_sequences(root, lambda: Fleet(root, clock, first.model), usual_count=8)

@@ -1,4 +1,5 @@
 import secrets
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,6 +23,16 @@ def new_folder(tmp_path):
 @pytest.fixture
 def folder(new_folder):
     return new_folder("remote")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Every host's, set through `now_ms`."""
+    from tests.support.blocks import MORNING_MS
+
+    clock = SimpleNamespace(now_ms=MORNING_MS)
+    monkeypatch.setattr("recall_service.times.time", SimpleNamespace(time_ns=lambda: clock.now_ms * 1_000_000))
+    return clock
 
 
 @pytest.fixture
