@@ -110,13 +110,5 @@ def require_binding(settings: Settings, name: str | None = None, *, writing: boo
     return bindings[0]
 
 
-def read_binding(settings: Settings) -> Binding | None:
-    return next(iter(read_bindings(settings)), None)
-
-
-def writable_binding(settings: Settings) -> Binding | None:
-    return require_binding(settings, writing=True) if writable_bindings(settings) else None
-
-
 def _listed(bindings: Sequence[Binding]) -> str:
     return ", ".join(binding.remote for binding in bindings)

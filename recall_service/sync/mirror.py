@@ -13,7 +13,7 @@ from recall_service.remote.layout import MANIFEST, Manifest
 from recall_service.settings import Settings
 from recall_service.store.database import Records
 from recall_service.store.state import ModelIdentity, read_state
-from recall_service.sync.binding import Binding, read_binding, read_bindings
+from recall_service.sync.binding import Binding, read_bindings
 
 FOLLOWED = "manifest"
 """The reason that `history` gives for a model which came from the remote."""
@@ -134,11 +134,6 @@ def own_mirror(settings: Settings, remote: str) -> Mirror:
 def other_mirror(settings: Settings, remote: str) -> Mirror:
     """For a remote that is read with `--memory` and is not bound, into a cache of its own."""
     return Mirror(remote, settings.home / "others" / folder_name(f"{settings.hub.endpoint} {remote}"))
-
-
-def bound_mirror(settings: Settings) -> Mirror | None:
-    binding = read_binding(settings)
-    return own_mirror(settings, binding.remote) if binding else None
 
 
 def bound_mirrors(settings: Settings) -> list[Mirror]:
