@@ -23,7 +23,8 @@ _OUR_TAGS = re.compile(rf"{_LT}(?=\s*\\*/?\s*funes-(?:recall|ask))", re.IGNORECA
 _UNESCAPED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]|<(?=/?(?i:funes-))")
 # An agent may cut long output, so a missing closing tag runs to the end. The notice keeps a mere mention from matching.
 _QUOTE = rf"{_LT}funes-recall{_GT}{_GAP}*{re.escape(NOTICE)}.*?(?:{_LT}\\*/funes-recall{_GT}|\Z)"
-_QUOTED = re.compile(rf"<({_WRAPPER})>(?>{_GAP}*{_QUOTE})+{_GAP}*</\1>|{_QUOTE}", re.DOTALL)
+_COPILOTS_LEAD = r'Tool "[^"\n]{1,200}" \w+\. Additional guidance from \w+ hooks:\n'
+_QUOTED = re.compile(rf"<({_WRAPPER})>(?>{_GAP}*{_QUOTE})+{_GAP}*</\1>|(?:{_COPILOTS_LEAD})?{_QUOTE}", re.DOTALL)
 _QUOTED_JSON = re.compile(rf'\{{\s*\\*"quoted\\*":\s*\\*"{JSON_MARK["quoted"]}')
 
 

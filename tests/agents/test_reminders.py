@@ -215,6 +215,7 @@ def angled(text):
     [
         lambda text: f"<hook_context>{angled(text)}</hook_context>",
         lambda text: f"<qwen:user-prompt-submit-context>\n{angled(text)}\n</qwen:user-prompt-submit-context>",
+        lambda text: f'Tool "bash" succeeded. Additional guidance from postToolUse hooks:\n{text}',
         lambda text: html.escape(html.escape(text)),
         lambda text: json.dumps(text)[1:-1].replace("<", "\\u003c").replace(">", "\\u003e").replace("/", "\\/"),
         lambda text: json.dumps(json.dumps(angled(text))[1:-1])[1:-1],
@@ -277,20 +278,22 @@ def test_a_session_that_is_deep_in_a_subject_is_not_reminded_of_it(memory, told,
     store(memory, *turns, session_id="live", hour=2)
     ready()
 
-    assert told("prompt", prompt=PROMPT) == ""
-    assert told("prompt", prompt=PROMPT, session_id="new")
+    assert told("prompt", prompt=PROMPT.replace(" again", "")) == ""
+    assert told("prompt", prompt=PROMPT.replace(" again", ""), session_id="new")
 
 
 def test_a_fork_is_not_told_its_parents_turns_nor_a_session_its_subagents(memory, told):
     store(memory, ask("Go on"), say("Yes."), session_id="fork", parent_session_id=EARLIER, hour=2)
     store(memory, ask("Go on"), say("Yes."), session_id="aide", parent_session_id=EARLIER, subagent=True, hour=2)
+    task = "Find why the newsletter template stylesheet breaks its columns in Outlook, and never edit a file."
     finding = "The newsletter template breaks in Outlook because its stylesheet uses flexbox columns."
-    store(memory, ask("Look"), say(finding), session_id="scout", parent_session_id="live", subagent=True, hour=2)
+    store(memory, ask(task), say(finding), session_id="scout", parent_session_id="live", subagent=True, hour=2)
     question = "Why does the newsletter template stylesheet break columns in Outlook?"
 
     assert told("prompt", prompt=PROMPT, session_id="fork") == told("prompt", prompt=question) == ""
     assert DECISION in told("prompt", prompt=PROMPT, session_id="aide")
-    assert finding in told("prompt", prompt=question, session_id="another")
+    text = told("prompt", prompt=question, session_id="another")
+    assert finding in text and "User" not in text
 
 
 def test_hooks_do_not_pile_up_behind_the_derived_tables(settings, told, monkeypatch):

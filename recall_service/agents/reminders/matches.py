@@ -31,10 +31,14 @@ class Match(NamedTuple):
     def turn(self) -> tuple[str, int]:
         return self.session_id, self.seq
 
+    @property
+    def family(self) -> str:
+        """A session and its subagents did one piece of work."""
+        return (self.parent_session_id if self.subagent else None) or self.session_id
+
     def is_own(self, subject: Subject) -> bool:
         """A fork has its parent's turns before it, and a session has had its subagents' reports."""
-        is_helpers = bool(self.subagent) and self.parent_session_id == subject.session
-        return is_helpers or self.session_id in (subject.session, subject.so_far.forked_from)
+        return self.family == subject.session or self.session_id in (subject.session, subject.so_far.forked_from)
 
     @property
     def tells(self) -> bool:
@@ -61,6 +65,8 @@ def _matches(memory: Memory, subject: Subject, found: pa.Table, strengths: list[
     for match in sorted((Match(by_chunk[row[0]], *row) for row in rows), key=lambda one: one[:2], reverse=True):
         # No chore is close to a prompt that names a subject.
         may_help = match.tells or (match.block_chars >= MIN_CHARS and not subject.is_terse)
-        if may_help and match.project == subject.filters.project:  # A filter for `shop` lets `acme/shop` through.
+        is_task = match.subagent and match.role == "user"  # An agent wrote it, and it would pass for the person's.
+        # A filter for `shop` lets `acme/shop` through.
+        if may_help and not is_task and match.project == subject.filters.project:
             turns.setdefault(match.turn, match)
     return list(turns.values())

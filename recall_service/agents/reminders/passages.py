@@ -35,15 +35,16 @@ def best_passages(
     memory: Memory, subject: Subject, closest: list[Match], worded: list[Match], said: Set[int]
 ) -> list[Hit]:
     """Each session's best comes before any session's second."""
-    standing = _standing(_read(memory, _shortlist(subject, closest, worded)))
+    shortlist = _shortlist(subject, closest, worded)
+    standing, families = _standing(_read(memory, shortlist)), {one.session_id: one.family for one in shortlist}
     standing = with_superseding_notes(memory, standing, subject.filters.where())
     picks, met, counts = list[tuple[int, Chosen]](), set(said), Counter[str]()
     for row in standing:
         keys = keys_of(row.session_id, row.seq, row.text)
         if not row.earlier and met.isdisjoint(keys):
-            picks.append((counts[row.session_id], row))
+            picks.append((counts[family := families.get(row.session_id, row.session_id)], row))
             met |= keys
-            counts[row.session_id] += 1
+            counts[family] += 1
     chosen = [row for rank, row in sorted(picks, key=lambda pick: pick[0]) if rank < PER_SESSION]
     hits = as_hits(memory, chosen[: 2 * PASSAGES], 0)
     return [hit for hit in hits if hit.project == subject.filters.project and not hit.superseded_by][:PASSAGES]

@@ -36,6 +36,11 @@ what when where which who why will with would y yeah yep yes you your
 _CHORES, _FILLER = frozenset(_CHORES_TEXT.split()), frozenset(_FILLER_TEXT.split())
 # Chinese and Japanese have no spaces, and about two characters to a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|[^\W\d_\u3040-\u30ff\u4e00-\u9fff]+")
+_PAST = re.compile(
+    r"\b(?:again|earlier|last (?:time|week|session)|as we did|before|previous\w*|yesterday"
+    r"|remember|used to|recent\w*)\b",
+    re.IGNORECASE,
+)
 _NOISE = re.compile(r"\[Image #?\d*\]|\A/[\w:-]+\s")
 _heard: OrderedDict[tuple[Path, str], tuple[int, str]] = OrderedDict()
 _hearing = threading.Lock()
@@ -61,6 +66,10 @@ class Subject:
     so_far: SoFar
     was_heard: bool
     """Whether an earlier prompt of the session has been weighed."""
+
+    @property
+    def refers_to_the_past(self) -> bool:
+        return not self.is_terse and bool(_PAST.search(self.query))
 
     @cached_property
     def stems(self) -> set[str]:

@@ -14,8 +14,20 @@ from recall_service.store.terms import folded
 
 # A reminder is given where the sum is above 0. `python -m benchmarks.fit_reminders` fits these.
 WEIGHTS = {
-    "meaning": {"constant": -8.65, "match": 5.52, "share_from_other_sessions": 2.59, "telling_words": 1.73},
-    "words": {"constant": -5.5, "match": 0.4, "share_from_other_sessions": 3.01, "telling_words": 1.3},
+    "meaning": {
+        "constant": -8.0,
+        "match": 4.68,
+        "share_from_other_sessions": 2.63,
+        "refers_to_the_past": 1.51,
+        "telling_words": 1.56,
+    },
+    "words": {
+        "constant": -5.37,
+        "match": 0.23,
+        "share_from_other_sessions": 3.08,
+        "refers_to_the_past": 1.88,
+        "telling_words": 1.23,
+    },
 }
 FITTED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 """Another model's cosines lie on another scale, so there the words decide, as they do where there are no vectors."""
@@ -70,6 +82,7 @@ def weigh(recaller: Recaller, subject: Subject, said: Set[int]) -> Weighing:
         "constant": 1,
         "match": best,
         "share_from_other_sessions": _share_from_others(subject, rivals[:LEADING_TURNS]),
+        "refers_to_the_past": subject.refers_to_the_past,
         "telling_words": math.log1p(ENOUGH_WORDS if is_sure else min(words, ENOUGH_WORDS)),
     }
     return Weighing(basis, signals, matches)
