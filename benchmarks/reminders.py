@@ -77,7 +77,7 @@ def _run(machine: Machine, hook: list[object], payload: str) -> Run:
 
 
 def _replayed(bench: Bench, machine: Machine, embedded: Memory, prompts: list[Prompt]) -> Iterator[str]:
-    """Each prompt's payload, once the machine has indexed what came before it as the worker does. The vectors are copied."""
+    """Each prompt's payload, once what came before it is indexed as the worker does it. The vectors are copied."""
     history, model = GrowingHistory(bench.transcripts, machine.home), embedded.state.model
     memory = Memory(machine.settings.memory_dir)
     for prompt in prompts:
