@@ -22,7 +22,7 @@ from recall_service.store.filters import all_of, one_of
 from recall_service.store.ledger import record_outcome
 from recall_service.store.memory import Memory
 from recall_service.store.state import ModelIdentity
-from recall_service.store.vectors import pending_chunks, put_vectors, reuse_vectors
+from recall_service.store.vectors import note_embedded, pending_chunks, put_vectors, reuse_vectors
 from recall_service.sync.outgoing import count_by_agent
 
 if TYPE_CHECKING:
@@ -89,6 +89,7 @@ def fill(
     """Give pending chunks their vectors under `model`, in force or not. Progress is counted in distinct texts."""
     listed = _pending(settings, memory, model, where)
     if not len(listed):
+        note_embedded(memory, model, tools=settings.embedding.tools)
         return EmbedReport(model)
     unseen = reuse_vectors(memory, model, listed)
     _, firsts = np.unique(unseen["text_hash"].to_numpy()[:limit], return_index=True)
@@ -103,6 +104,7 @@ def fill(
                     progress(writer.texts, len(chunk_ids))
         finally:
             writer.commit()  # Ctrl-C keeps what is done.
+    note_embedded(memory, model, tools=settings.embedding.tools)
     left = _pending(settings, memory, model, where)
     gained = count_by_agent(listed.filter(pc.invert(pc.is_in(listed["chunk_id"], left["chunk_id"]))))
     return EmbedReport(model, writer.texts, len(listed) - len(unseen) + writer.chunks, len(left), by_agent=gained)

@@ -19,7 +19,7 @@ from recall_service.store.compaction import compact
 from recall_service.store.connection import DATABASE
 from recall_service.store.database import state_db
 from recall_service.store.indexes import build_indexes
-from recall_service.store.integrity import is_sound_row, of_unit_length
+from recall_service.store.integrity import count_damaged, of_unit_length
 from recall_service.store.ledger import forget_sources
 from recall_service.store.memory import Memory
 from recall_service.store.rows import is_intact
@@ -91,7 +91,7 @@ def _is_sound(memory: Memory, name: str) -> bool:
         if name == CHUNKS and table.schema.names != CHUNK_SCHEMA.names:  # It was too damaged to be migrated.
             return False
         for batch in table.to_batches():
-            if name == CHUNKS and not all(map(is_sound_row, batch.to_pylist())):
+            if name == CHUNKS and count_damaged(batch):
                 return False
             if name != CHUNKS and of_unit_length(batch).false_count:
                 return False

@@ -14,8 +14,8 @@ from recall_service.store.schema import BLOCK_SCHEMA, CHUNK_SCHEMA, FILTER_COLUM
 from recall_service.store.terms import extra_terms_column
 
 WHOLE_COLUMNS = (*BLOCK_SCHEMA.names, "start", "digest", "checksum")
-_IDENTIFYING = ("block_id", *FILTER_COLUMNS)
-_identifying = attrgetter(*_IDENTIFYING)
+IDENTIFYING = ("block_id", *FILTER_COLUMNS)
+_identifying = attrgetter(*IDENTIFYING)
 
 
 def block_table(blocks: Sequence[StoredBlock]) -> pa.Table:
@@ -67,8 +67,13 @@ def whole_blocks(chunks: pa.Table, *, verified: bool) -> dict[str, StoredBlock]:
 
 def is_intact(chunk: Mapping[str, Any]) -> bool:
     """Whether a row's text and labels still give its id. Lance keeps no checksums."""
-    identity = _identity(chunk[name] for name in _IDENTIFYING)
-    return bool(chunk["chunk_id"] == _chunk_id(identity, chunk["start"], text_hash(chunk["text"])))
+    labels = (chunk[name] for name in IDENTIFYING)
+    return bool(chunk["chunk_id"] == chunk_id_of(labels, chunk["start"], text_hash(chunk["text"])))
+
+
+def chunk_id_of(labels: Iterable[object], start: int, hashed: int) -> int:
+    """From its `IDENTIFYING` labels, its start and its text's hash."""
+    return _chunk_id(_identity(labels), start, hashed)
 
 
 def _identity(values: Iterable[object]) -> str:

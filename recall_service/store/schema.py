@@ -119,7 +119,12 @@ def text_hash(text: str) -> int:
 def checksum(block: StoredBlock, digest: int | None = None) -> int:
     """Over the text and the labels, since Lance keeps none. `digest` is the text's hash, where that is known."""
     digest = text_hash(block.text) if digest is None else digest
-    return xxhash.xxh3_64_intdigest(msgspec.json.encode((digest, *_checked(block)))) >> 1
+    return checksum_of((digest, *_checked(block)))
+
+
+def checksum_of(values: tuple[object, ...]) -> int:
+    """The hash of a block's text, and then its `CHECKED` labels."""
+    return xxhash.xxh3_64_intdigest(msgspec.json.encode(values)) >> 1
 
 
 def with_note_columns(block: StoredBlock) -> StoredBlock:
