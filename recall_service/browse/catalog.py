@@ -115,7 +115,7 @@ def among_sessions(memory: Memory, table: pa.Table, filters: Filters) -> pa.Tabl
 
 def resolve_session(memory: Memory, prefix: str) -> str:
     """The id of the one session that has this id, or whose id starts with it. A hit prints it as `project/id`."""
-    if len(memory.select(["session_id"], f"session_id = {literal(prefix)}", limit=1)):
+    if len(memory.having("session_id", [prefix], ["seq"])):
         return prefix
     found = _starting(memory, prefix)
     project, _, start = prefix.rpartition("/")

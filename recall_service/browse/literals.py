@@ -1,26 +1,28 @@
 """Which blocks hold an exact string, wherever their chunks were cut."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recall_service.browse.candidates import Candidates, together
 from recall_service.browse.ngrams import SPACES, find_candidates
 from recall_service.browse.whole_texts import whole_texts
 from recall_service.store.colours import COLOUR_CODE, without_colours
-from recall_service.store.filters import all_of
+from recall_service.store.filters import SEARCHED, all_of
 from recall_service.store.memory import Memory
 from recall_service.store.schema import CHUNK_SCHEMA
 
 FEW_ROWS = 5000
 PICKING_COST = 3
 """How many rows are streamed in the time that it takes to pick one out."""
-TRIED_FOR_EACH = (8, 100)
-"""How many of the latest candidates are read for each match that is wanted, at first and then at most."""
+TRIED_FOR_EACH = (0, 6, 15, 40, 100, 250)
+"""How many of the latest candidates are read for each match that is wanted, by the end of each round."""
 _KEPT = ["block_id", "ts_ms", "seq", "place"]
 _LATEST_FIRST = [("ts_ms", "descending"), ("seq", "descending"), ("place", "descending"), ("block_id", "ascending")]
 _AS_WRITTEN = [(name, "ascending") for name in ("seq", "ts_ms", "place", "block_id")]
@@ -61,36 +63,38 @@ class Holders(NamedTuple):
 
 def holders_in_order(memory: Memory, needle: Needle, where: str | None, wanted: int) -> Holders:
     """As they were written. It reads all that `where` leaves, so it is for one session."""
-    return _holders(memory.chunks(), needle, [where], wanted, _AS_WRITTEN)
+    return _leading(_streamed(memory.chunks(), needle, where), wanted, _AS_WRITTEN)
 
 
 def latest_holders(memory: Memory, needle: Needle, where: str | None, wanted: int, *, counting: bool) -> Holders:
     """Without `counting`, the search stops once the wanted ones are known, however common the string is."""
-    chunks = memory.chunks()
+    chunks, options, seen = memory.chunks(), needle.options(), together([])
     candidates = find_candidates(memory, chunks, " ".join(needle.words) or needle.text)
 
-    def among(predicates: Iterable[str | None]) -> Holders:
-        return _holders(chunks, needle, (all_of(rows, where) for rows in predicates), wanted, _LATEST_FIRST)
+    def passing(matches: Candidates) -> Holders:
+        found = _leading((matches if where else matches.latest(0, wanted)).heads(chunks, _KEPT, where), wanted)
+        return found if where else found._replace(total=len(matches))
 
-    for tried in () if counting else TRIED_FOR_EACH:
-        if (latest := candidates.latest(tried * wanted)) is candidates:
-            break
-        if (found := among(latest.predicates())).total > wanted:
+    for skipped, tried in () if counting else pairwise(wanted * each for each in TRIED_FOR_EACH):
+        seen = together([seen, candidates.latest(skipped, tried).matching(chunks, options)])
+        if tried >= len(candidates):
+            return passing(seen)
+        if len(seen) > wanted and (found := passing(seen)).total > wanted:
             return found._replace(is_counted=False)
     rows = candidates.rows.sum()
-    is_narrow = rows <= FEW_ROWS or rows * PICKING_COST < memory.count(where)
-    return among(candidates.predicates() if is_narrow else [None])
+    if rows <= FEW_ROWS or rows * PICKING_COST < memory.count(where):
+        return passing(candidates.matching(chunks, options))
+    return _leading(_streamed(chunks, needle, where), wanted)
 
 
-def _holders(
-    chunks: lance.LanceDataset,
-    needle: Needle,
-    predicates: Iterable[str | None],
-    wanted: int,
-    order: Sequence[tuple[str, str]],
-) -> Holders:
-    leading, total, options = CHUNK_SCHEMA.empty_table().select(_KEPT), 0, needle.options()
-    for blocks in (blocks for where in predicates for blocks in whole_texts(chunks, _KEPT, where)):
-        found = blocks.select(_KEPT).filter(pc.match_substring_regex(blocks["text"], options=options))
-        leading, total = pa.concat_tables([leading, found]).sort_by(order).slice(0, wanted), total + len(found)
+def _streamed(chunks: lance.LanceDataset, needle: Needle, where: str | None) -> Iterator[pa.Table]:
+    options = needle.options()
+    for blocks in whole_texts(chunks, _KEPT, all_of(where, SEARCHED)):
+        yield blocks.select(_KEPT).filter(pc.match_substring_regex(blocks["text"], options=options))
+
+
+def _leading(found: Iterable[pa.Table], wanted: int, order: Sequence[tuple[str, str]] = _LATEST_FIRST) -> Holders:
+    leading, total = CHUNK_SCHEMA.empty_table().select(_KEPT), 0
+    for heads in found:
+        leading, total = pa.concat_tables([leading, heads]).sort_by(order).slice(0, wanted), total + len(heads)
     return Holders(leading, total)

@@ -5,15 +5,15 @@ so it misses a string that lies across two. Case and spacing are left out here, 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import lance
 import numpy as np
 import pyarrow as pa
 
+from recall_service.browse.candidates import Candidates, together
 from recall_service.browse.whole_texts import whole_texts
 from recall_service.store.colours import without_colours
-from recall_service.store.filters import SEARCHED, one_of
+from recall_service.store.filters import SEARCHED
 from recall_service.store.memory import Memory
 from recall_service.store.summaries import Summaries
 
@@ -28,27 +28,9 @@ _MULTIPLIER = np.uint32(0x9E3779B1)
 _ROW_BITS = 32  # The lower half of a row's address is its place in its fragment.
 _SPACE_BYTES = SPACES.encode()
 _BIT_VALUES = (128 >> np.arange(8, dtype=np.uint8))[:, None]
-_BLOCK = np.dtype([("row", "<u4"), ("rows", "<u4"), ("ts_ms", "<i8"), ("first_page", "<u4"), ("last_page", "<u4")])
-
-
-class Candidates(NamedTuple):
-    """Blocks, each by the address of its first row."""
-
-    addresses: np.ndarray
-    rows: np.ndarray
-    ts_ms: np.ndarray
-
-    def latest(self, count: int) -> "Candidates":
-        """With all that are as late as the last of them."""
-        if count >= len(self.ts_ms):
-            return self
-        chosen = np.flatnonzero(self.ts_ms >= np.partition(self.ts_ms, -count)[-count])
-        return Candidates(*(column[chosen] for column in self))
-
-    def predicates(self, batch_blocks: int = 2000) -> Iterator[str]:
-        for first in range(0, len(self.rows), batch_blocks):
-            rows = _ranges(self.addresses[first : first + batch_blocks], self.rows[first : first + batch_blocks])
-            yield one_of("_rowaddr", rows.tolist())
+_BLOCK = np.dtype(
+    [("row", "<u4"), ("rows", "<u4"), ("ts_ms", "<i8"), ("first_page", "<u4"), ("last_page", "<u4"), ("is_cut", "?")]
+)
 
 
 def find_candidates(memory: Memory, chunks: lance.LanceDataset, text: str) -> Candidates:
@@ -56,9 +38,9 @@ def find_candidates(memory: Memory, chunks: lance.LanceDataset, text: str) -> Ca
     needle = _plain(text)
     # A long string often opens with what many others do, so its end is tried too.
     probes = [_hashes(part) for part in {needle[:OVERLAP_BYTES], needle[-OVERLAP_BYTES:]}]
-    found = [Candidates(*[np.zeros(0, np.int64)] * 3)]
-    for fragment_id, summary in NGRAMS.read(memory, chunks).items():
-        blocks, lacks = (column.chunk(0).buffers()[-1] for column in summary.columns)
+    summaries, found, first_position = NGRAMS.read(memory, chunks), [], 0
+    for fragment in chunks.get_fragments():
+        blocks, lacks = (column.chunk(0).buffers()[-1] for column in summaries[fragment.fragment_id].columns)
         by_hash = np.frombuffer(lacks, np.uint8).reshape(1 << HASH_BITS, -1)
         held = [~np.bitwise_or.reduce(by_hash[hashes]) for hashes in probes]
         if all(pages.any() for pages in held):
@@ -66,9 +48,14 @@ def find_candidates(memory: Memory, chunks: lance.LanceDataset, text: str) -> Ca
             for pages in held:
                 before = np.concatenate([[0], np.cumsum(np.unpackbits(pages), dtype=np.int32)])
                 chosen = chosen.compress(before.take(chosen["last_page"] + 1) > before.take(chosen["first_page"]))
-            addresses = chosen["row"].astype(np.int64) + (fragment_id << _ROW_BITS)
-            found.append(Candidates(addresses, chosen["rows"], chosen["ts_ms"]))
-    return Candidates(*map(np.concatenate, zip(*found, strict=True)))
+            row = chosen["row"].astype(np.int64)
+            # A deletion moves the rows after it.
+            positions = np.where(chosen["is_cut"] | bool(fragment.num_deletions), -1, first_position + row)
+            found.append(
+                Candidates((fragment.fragment_id << _ROW_BITS) + row, positions, chosen["rows"], chosen["ts_ms"])
+            )
+        first_position += fragment.physical_rows - fragment.num_deletions
+    return together(found)
 
 
 def _summarise(chunks: lance.LanceDataset, fragment: lance.LanceFragment) -> pa.Table:
@@ -80,7 +67,8 @@ def _summarise(chunks: lance.LanceDataset, fragment: lance.LanceFragment) -> pa.
         sizes = np.array([len(text) for text in texts], np.int64)
         ends, own = np.cumsum(sizes), np.zeros(len(batch), _BLOCK)
         own["row"] = batch["_rowaddr"].to_numpy() % (1 << _ROW_BITS)
-        own["rows"], own["ts_ms"] = batch["rows"].to_numpy(), batch["ts_ms"].to_numpy()
+        for name in ("rows", "ts_ms", "is_cut"):
+            own[name] = batch[name].to_numpy()
         own["first_page"], own["last_page"] = pages + (ends - sizes) // PAGE_BYTES, pages + ends // PAGE_BYTES
         blocks.append(own)
         filters += _filters(b"".join(texts))
@@ -88,7 +76,7 @@ def _summarise(chunks: lance.LanceDataset, fragment: lance.LanceFragment) -> pa.
     return pa.table({"blocks": [np.concatenate(blocks).tobytes()], "lacks": [np.concatenate(filters).T.tobytes()]})
 
 
-NGRAMS = Summaries("ngrams-1", _summarise, follows_deletions=False)
+NGRAMS = Summaries("ngrams-2", _summarise, follows_deletions=False)
 
 
 def _filters(content: bytes) -> Iterator[np.ndarray]:
@@ -113,8 +101,3 @@ def _hashes(content: bytes | memoryview) -> np.ndarray:
     grams *= _MULTIPLIER
     grams >>= 32 - HASH_BITS
     return grams
-
-
-def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    ranges: np.ndarray = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-    return ranges

@@ -24,7 +24,7 @@ from recall_service.browse.replies import (
     count_fitting,
 )
 from recall_service.errors import NotFound
-from recall_service.store.filters import SEARCHED, Filters, all_of, literal
+from recall_service.store.filters import Filters, all_of, literal
 from recall_service.store.memory import Memory
 from recall_service.text import counted, inert, one_line, quote
 from recall_service.times import age, iso
@@ -97,7 +97,7 @@ def scan_latest(memory: Memory, request: ScanRequest) -> LatestMatches:
 
 def _find(memory: Memory, request: ScanRequest, *, counting: bool) -> Holders:
     session = request.session_id and f"session_id = {literal(resolve_session(memory, request.session_id))}"
-    where, wanted = all_of(session, request.where(), SEARCHED), request.offset + request.limit
+    where, wanted = all_of(session, request.where()), request.offset + request.limit
     if not memory.count():
         raise NotFound(EMPTY)
     if session:

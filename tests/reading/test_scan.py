@@ -3,11 +3,11 @@ import random
 import pyarrow.compute as pc
 import pytest
 
-from recall_service.browse import ngrams, whole_texts
+from recall_service.browse import literals, ngrams, whole_texts
 from recall_service.browse.literals import Needle, latest_holders
 from recall_service.browse.reads import READS
 from recall_service.browse.scan import ScanRequest, scan_latest, scan_text
-from recall_service.store.writer import put_blocks, rechunk
+from recall_service.store.writer import delete_blocks, put_blocks, rechunk
 from tests.support.blocks import MORNING_MS, block, session
 
 
@@ -69,26 +69,35 @@ def test_the_index_of_grams_hides_no_match_in_any_case_spacing_or_colour(memory,
     rechunk(memory, 200)
     put_blocks(memory, session(*texts)[:20])
     put_blocks(memory, session(*texts)[20:])
-    narrowed = 0
+    delete_blocks(memory, "seq = 3")
+    texts[3], narrowed = "-", 0
 
-    for text in texts * 2:
+    for text in [text for text in texts if text != "-"] * 2:
         start = rng.randrange(len(text))
         typed = text[start : start + rng.choice([3, 6, 12, 300])]
         for needle in (Needle(typed, False, False), Needle(" ".join(typed.lower().split(" ")), True, True)):
             holding = pc.match_substring_regex(texts, options=needle.options())
             found = latest_holders(memory, needle, None, 99, counting=True).leading["seq"].to_pylist()
             assert sorted(found) == pc.indices_nonzero(holding).to_pylist()
-        narrowed += len(ngrams.find_candidates(memory, memory.chunks(), typed).rows) < len(texts) / 3
+        narrowed += len(ngrams.find_candidates(memory, memory.chunks(), typed)) < len(texts) / 3
     assert narrowed > len(texts) / 2
 
 
-def test_the_latest_matches_are_the_same_when_the_rest_are_not_counted(memory):
+@pytest.mark.parametrize("role", [None, "user"])
+def test_the_latest_matches_are_the_same_when_the_rest_are_not_counted(memory, monkeypatch, role):
+    monkeypatch.setattr(literals, "FEW_ROWS", 0)  # So that counting streams every row.
     rng = random.Random(2)
     words = ("fig tree", "plum tree")
-    put_blocks(memory, [block(rng.choice(words), seq, ts_ms=MORNING_MS + rng.randrange(99)) for seq in range(400)])
+    put_blocks(
+        memory,
+        [
+            block(rng.choice(words), seq, role=rng.choice(("user", "tool")), ts_ms=MORNING_MS + rng.randrange(99))
+            for seq in range(400)
+        ],
+    )
 
     for offset in (0, 3, 190):
-        request = ScanRequest(text="fig", limit=3, offset=offset)
+        request = ScanRequest(text="fig", role=role, limit=3, offset=offset)
         some, every = scan_latest(memory, request), scan_text(memory, request)
 
         assert (some.matches, some.next) == (every.matches, every.next)

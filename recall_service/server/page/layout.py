@@ -1,6 +1,7 @@
 """A session cut into the reader's rows, and which call started each of its subagents. No text is kept here."""
 
 import functools
+import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from recall_service.store.memory import Memory
 PIECE_CHARS = 40_000
 _DELEGATING = frozenset({"agent", "subagent", "task", "spawn", "delegate"})
 _COLUMNS = [*ORDER, "role", "block_type", "tool_name", "tool_use_id", "failed", "project", "root", "block_chars"]
+_laying_out = threading.Lock()
 Head = dict[str, Any]
 
 
@@ -67,7 +69,8 @@ class Layout:
 
 def read_layout(memory: Memory, session_id: str) -> Layout:
     chunks = memory.reading(memory.chunks)
-    return _layout(memory, 0 if chunks is None else chunks.version, session_id)
+    with _laying_out:  # A screen asks for its rows and its outline at once.
+        return _layout(memory, 0 if chunks is None else chunks.version, session_id)
 
 
 @functools.lru_cache(maxsize=4)

@@ -3,11 +3,10 @@
 import { api, link } from "./api.js";
 import { action, agentBadge, counted, empty, h, meta, notice, projectLink, section, speaker, subagentFlag, time, whose } from "./dom.js";
 import { paged } from "./paging.js";
-import { drawExcerpts, exactPattern, excerpt, marked, wordsPattern } from "./text.js";
+import { drawExcerpts, ending, exactPattern, excerpt, marked, wordsPattern } from "./text.js";
 
 const FEW_HITS = 8;
 const MANY_HITS = 40;
-const EVIDENCE_LINES = 2;
 const PAGE = { max_chars: 1e6 }; // The limit on items is the only one that a page needs.
 const PARTS = { explanation: "Why", edit: "Edit", command: "Command", evidence: "Afterwards" };
 
@@ -29,11 +28,14 @@ export async function passages(params, filters) {
     api("page/remedy", { error: q, project: filters.project }).catch(() => null),
   ]);
   const above = [reply.remarks.map((remark) => notice(remark, "info")), fix && remedy(fix, q)];
-  if (fix) await drawExcerpts(above[1], wordsPattern(q));
   if (!reply.hits.length) return [above, empty("Nothing found", "Try other words, or fewer filters.")];
   const list = h(timeline ? "div.list.timeline" : "div.list");
-  await grouping({ inOrder: Boolean(timeline) })(list, reply.hits, (hit) => passage(hit, q, states(hit)));
-  await drawExcerpts(list, wordsPattern(q));
+  const cards = new Map(reply.hits.map((hit) => [hit, passage(hit, q, states(hit))]));
+  await Promise.all([
+    drawExcerpts(h("div", [...cards.values()]), wordsPattern(q)),
+    fix && drawExcerpts(above[1], wordsPattern(q)),
+    grouping({ inOrder: Boolean(timeline) })(list, reply.hits, (hit) => cards.get(hit)),
+  ]);
   const order = (label, value) =>
     h("a", { href: link("search", { ...params, timeline: value }), "aria-current": Boolean(value) === Boolean(timeline) && "true" }, label);
   return [
@@ -53,7 +55,7 @@ export async function exactMatches(text, filters) {
   };
   const [reply, list] = await paged("page/exact", { ...asked, ...filters, ...PAGE }, (list, page) => add(list, page.matches, one));
   // Counting a common string means reading most of the memory.
-  const count = action("button.switch", "Count all", async (button) => {
+  const count = action("button.counting", "Count all", async (button) => {
     button.parentNode.replaceChildren(counted((await api("scan", { ...asked, ...filters, limit: 1 })).total, "block"));
   });
   const blocks = (found) => `${found.is_counted ? "" : "at least "}${counted(found.total, "block")}`;
@@ -87,8 +89,7 @@ const states = (it) => [it.earlier && h("span.flag", { title: "A later passage s
 
 function passage(it, q, flags, label) {
   const pattern = wordsPattern(q);
-  const ending = it.text.trimEnd().split("\n").slice(0, -EVIDENCE_LINES).join("\n").length;
-  const { text, offset } = label ? excerpt(it.text, null, label === PARTS.evidence ? ending : 0) : excerpt(it.text, pattern, it.focus);
+  const { text, offset } = label === PARTS.evidence ? ending(it.text) : label ? excerpt(it.text, null) : excerpt(it.text, pattern, it.focus);
   const superseded = it.superseded_by.map((note) => h("p.notice.warn", h("strong", "Superseded by "), note));
   const card = hit(it, { q, at: `${it.block_id.slice(0, 12)}:${it.start + offset}` }, text, pattern, { label, flags, below: superseded });
   if (["assistant", "note"].includes(it.role)) card.querySelector("p.snippet")?.classList.add("markdown");

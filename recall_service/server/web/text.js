@@ -130,3 +130,10 @@ export function excerpt(text, pattern, focus = 0, size = 420) {
   const cut = (start ? "… " : "") + (start + size < text.length ? shown.replace(/\s\S{0,40}$|$/, " …") : shown);
   return { text: cut, offset: [...text.slice(0, best)].length };
 }
+
+// An output's last lines, which say how it went.
+export function ending(text, lines = 4) {
+  const shown = text.trimEnd().split("\n").slice(-lines).join("\n");
+  const before = text.slice(0, text.trimEnd().length - shown.length);
+  return { text: (before && "… ") + shown, offset: [...before].length };
+}
