@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import msgspec
 import pyarrow.compute as pc
 
-from recall_service.browse.catalog import read_catalog
+from recall_service.browse.catalog import read_catalog, summed
 from recall_service.reports.kept_home import KeptHome, kept_home
 from recall_service.reports.secrets import scrub_advice
 from recall_service.reports.service import ServiceState, service_state
 from recall_service.settings import Settings
-from recall_service.store.filters import TURNS
 from recall_service.store.ledger import Outcome, Skipped, SourceRecord, read_outcomes, read_sources
 from recall_service.store.vectors import pending_chunks
 from recall_service.sync.freshness import staleness
@@ -67,14 +66,14 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
 def memory_status(settings: Settings, memory: str | None = None) -> Status:
     opened = open_memory(settings, memory)
     model = opened.state.model
-    rows, sessions = opened.select(["agent", "host", "ts_ms"], TURNS), read_catalog(opened).sessions
+    catalog = read_catalog(opened)
+    sessions, groups = catalog.sessions, summed(catalog.activity, ["agent", "host"])
     subagents, sessions = sessions.filter(pc.field("subagent")), sessions.filter(~pc.field("subagent"))
     held = Counter(zip(sessions["agent"].to_pylist(), sessions["host"].to_pylist(), strict=True))
-    groups = rows.group_by(["agent", "host"]).aggregate([("ts_ms", "count"), ("ts_ms", "max")])
     status = Status(
         sessions=len(sessions),
         subagents=len(subagents),
-        chunks=len(rows),
+        chunks=sum(groups["chunks"].to_pylist()),
         vectors_pending=len(pending_chunks(opened, model, tools=settings.embedding.tools)),
         model=model.name if model else None,
         folder=str(opened.folder),
@@ -84,8 +83,8 @@ def memory_status(settings: Settings, memory: str | None = None) -> Status:
                 agent=group["agent"],
                 host=group["host"],
                 sessions=held[group["agent"], group["host"]],
-                chunks=group["ts_ms_count"],
-                newest_ms=group["ts_ms_max"],
+                chunks=group["chunks"],
+                newest_ms=group["last_ms"],
             )
             for group in groups.sort_by([("host", "ascending"), ("agent", "ascending")]).to_pylist()
         ],

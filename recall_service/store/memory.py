@@ -44,7 +44,7 @@ class Memory:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.derived_folder = folder / "derived"
-        """Tables that are rebuilt from stored blocks alone. Every erasure removes them all."""
+        """Tables that are rebuilt from stored blocks alone. Every erasure reaches them."""
         self._open: dict[str, lance.LanceDataset] = {}
         self._held: dict[str, HeldRows] | None = None
         self._holding = threading.Lock()

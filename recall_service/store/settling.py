@@ -62,7 +62,7 @@ def shares_unnamed(read: StoredBlock, owner: StoredBlock) -> bool:
 
 def withdraws_text(old: StoredBlock, new: StoredBlock) -> bool:
     """Whether the old copy holds words that were taken out on purpose, and so must leave the disk."""
-    # Some agents write a new title at every turn, and an erasure rebuilds every index.
+    # Some agents write a new title at every turn, so the writer lets old titles wait.
     is_edited = new.edition > old.edition and old.block_type != TITLE and old.text not in new.text
     return new.scrubbed > old.scrubbed or is_edited
 
