@@ -1,13 +1,15 @@
 """The HTTP server: MCP at /mcp, the API, the health check and the web page, behind one guard."""
 
+import hashlib
 import ipaddress
+import re
 import socket
 from pathlib import Path
 
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -15,13 +17,14 @@ from starlette.types import ASGIApp
 from recall_service.errors import BadInput
 from recall_service.server.api import api_route
 from recall_service.server.backend import Backend
-from recall_service.server.guard import MIN_TOKEN_CHARS, PageGuard, stored_token
+from recall_service.server.guard import MIN_TOKEN_CHARS, STATIC, PageGuard, stored_token
 
 MAX_BODY_BYTES = 2 << 20
 MAX_CONNECTIONS = 256
 SHUTDOWN_WAIT_S = 3
 TOKEN_FILE = "serve.token"
 WEB = Path(__file__).with_name("web")
+_OWN_FILE = re.compile(r'((?:href|src)=")(?=\w+\.\w+")')
 
 
 def build_app(backend: Backend, server: MCPServer) -> ASGIApp:
@@ -32,11 +35,18 @@ def build_app(backend: Backend, server: MCPServer) -> ASGIApp:
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # The guard does that.
     )
     health = Route("/healthz", lambda _: JSONResponse({"status": "ok"}))
-    app.routes.extend([health, api_route(backend), Mount("/", StaticFiles(directory=WEB, html=True))])
+    app.routes.extend([health, api_route(backend), *_page_routes()])
     if token := backend.settings.serve.token:  # Then the owner needs it too: a proxy of theirs may pass anyone on.
         return PageGuard(app, token, local=False, where="FUNES_SERVE_TOKEN, or `serve.token` in config.toml")
     token = stored_token(backend.settings, TOKEN_FILE)
     return PageGuard(app, token, local=True, where=f"the file {TOKEN_FILE} of the owner's funes home")
+
+
+def _page_routes() -> list[Route | Mount]:
+    """The files' address changes with their content, so a browser keeps them and asks only for the page itself."""
+    edition = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(WEB.glob("*.*")))).hexdigest()[:12]
+    page = _OWN_FILE.sub(rf"\1{STATIC}/{edition}/", (WEB / "index.html").read_text(encoding="utf-8"))
+    return [Route("/", lambda _: HTMLResponse(page)), Mount(f"/{STATIC}/{edition}", StaticFiles(directory=WEB))]
 
 
 def listen(address: str, port: int, token: str | None) -> socket.socket:

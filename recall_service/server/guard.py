@@ -18,6 +18,8 @@ from recall_service.settings import Settings
 MIN_TOKEN_CHARS = 16
 REMEMBERED_CONNECTIONS = 64
 MAX_QUERY_STRING_BYTES = 60_000
+STATIC = "static"
+_FOR_GOOD = "max-age=31536000, immutable"
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _POLICY = (
     "default-src 'none'",
@@ -113,7 +115,8 @@ class PageGuard(Guard):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                caching = "no-store" if self.is_private(scope) else "no-cache"
+                is_static = scope["path"].startswith(f"/{STATIC}/") and message["status"] == 200
+                caching = "no-store" if self.is_private(scope) else _FOR_GOOD if is_static else "no-cache"
                 MutableHeaders(scope=message).update(HEADERS | {"Cache-Control": caching})
             await send(message)
 

@@ -155,6 +155,15 @@ def test_a_transcript_full_of_html_and_scripts_stays_text_on_every_screen(memory
         assert page.evaluate("window.ran") is None
 
 
+def test_a_second_visit_fetches_none_of_the_pages_files(page, visit):
+    visit("search")
+    visit("search")
+
+    files = page.evaluate("performance.getEntriesByType('resource').filter((it) => /\\.(js|css)$/.test(it.name))")
+
+    assert len(files) > 10 and not any(file["transferSize"] for file in files)
+
+
 def test_the_browser_itself_refuses_to_turn_a_string_into_html(page, visit):
     visit("search")
 

@@ -133,7 +133,7 @@ export function excerpt(text, pattern, focus = 0, size = 420) {
 
 // An output's last lines, which say how it went.
 export function ending(text, lines = 4) {
-  const shown = text.trimEnd().split("\n").slice(-lines).join("\n");
+  const shown = text.trimEnd().split("\n").slice(-lines).join("\n").trimStart();
   const before = text.slice(0, text.trimEnd().length - shown.length);
   return { text: (before && "… ") + shown, offset: [...before].length };
 }
