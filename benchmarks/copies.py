@@ -68,6 +68,7 @@ def multiplied_memory(bench: Bench, chunks: int) -> Machine:
         hashes = np.unique(pending["text_hash"].to_numpy())
         rows = np.arange(int(len(hashes) * windows_a_chunk))
         values = real[rows % len(real)] + rng.normal(0, VECTOR_NOISE, (len(rows), model.dimension))
+        values /= np.linalg.norm(values, axis=1, keepdims=True)  # A push takes any other length for damage.
         vectors = {
             "text_hash": hashes[rows % len(hashes)],
             "window": (rows // len(hashes)).astype(np.int16),
