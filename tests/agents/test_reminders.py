@@ -317,3 +317,11 @@ def test_a_secret_that_is_learnt_later_is_masked_in_a_superseding_note(settings)
 
     [line] = next(iter(superseding(recaller.memory).values()))
     assert value not in line and "Use queue" in line
+
+
+def test_a_short_prompt_that_names_its_subject_is_reminded(memory, told, ready):
+    reason = "We dropped Redis because the hosting plan charges for it by the hour."
+    store(memory, ask("Cut costs"), say(reason), session_id="cccc3333-later", hour=3)
+    ready()
+
+    assert reason in told("prompt", prompt="why did we drop Redis?")

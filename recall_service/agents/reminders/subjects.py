@@ -37,7 +37,7 @@ _CHORES, _FILLER = frozenset(_CHORES_TEXT.split()), frozenset(_FILLER_TEXT.split
 # Chinese and Japanese have no spaces, and about two characters to a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|[^\W\d_\u3040-\u30ff\u4e00-\u9fff]+")
 _PAST = re.compile(
-    r"\b(?:again|earlier|last (?:time|week|session)|as we did|before|previous\w*|yesterday"
+    r"\b(?:again|earlier|last (?:time|week|session)|as we did|did we|before|previous\w*|yesterday"
     r"|remember|used to|recent\w*)\b",
     re.IGNORECASE,
 )

@@ -15,30 +15,30 @@ from recall_service.store.terms import folded
 # A reminder is given where the sum is above 0. `python -m benchmarks.fit_reminders` fits these.
 WEIGHTS = {
     "meaning": {
-        "constant": -8.0,
-        "match": 4.68,
-        "share_from_other_sessions": 2.63,
-        "refers_to_the_past": 1.51,
-        "telling_words": 1.56,
+        "constant": -12.49,
+        "match": 4.59,
+        "share_from_other_sessions": 2.54,
+        "refers_to_the_past": 1.47,
+        "telling_words": 4.77,
     },
     "words": {
-        "constant": -5.37,
-        "match": 0.23,
-        "share_from_other_sessions": 3.08,
-        "refers_to_the_past": 1.88,
-        "telling_words": 1.23,
+        "constant": -9.77,
+        "match": 0.82,
+        "share_from_other_sessions": 3.02,
+        "refers_to_the_past": 1.84,
+        "telling_words": 4.03,
     },
 }
 FITTED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 """Another model's cosines lie on another scale, so there the words decide, as they do where there are no vectors."""
 LEAST_MATCH = {"meaning": 0.4, "words": 0.3}
 """Below this the two are on different subjects, however new the session is."""
-SURE_BY_WORDS = 0.45
-"""A prompt whose words match this well has named its subject, however few they are."""
-TERSE_DISCOUNT, FOLLOW_UP_WORDS = 0.85, 4
+SURE_MATCH = {"meaning": 0.6, "words": 0.4}
+"""A prompt that matches this well has named its subject, even in two words."""
+TERSE_DISCOUNT, FOLLOW_UP_WORDS = 0.85, 3
 """The query of a terse follow-up is mostly the turn before, whose prompt has mostly had its chance already."""
 LEADING_TURNS = 5
-ENOUGH_WORDS, MANY_WORDS = 8, 12
+ENOUGH_WORDS, MANY_WORDS = 4, 12
 LATE_SHARE = 0.4
 """What the other sessions' share usually falls to, for a session that is not indexed, as on a read-only host."""
 
@@ -77,7 +77,7 @@ def weigh(recaller: Recaller, subject: Subject, said: Set[int]) -> Weighing:
     if (best := best * (TERSE_DISCOUNT if is_weighed_again else 1)) < LEAST_MATCH[basis]:
         return Weighing(basis, {}, matches)
     words = FOLLOW_UP_WORDS if is_weighed_again else len(subject.stems)
-    is_sure = basis == "words" and best >= SURE_BY_WORDS
+    is_sure = best >= SURE_MATCH[basis] and words > 1 and not is_weighed_again
     signals = {
         "constant": 1,
         "match": best,
