@@ -25,7 +25,7 @@ from recall_service.sync.taken_back import taking_back
 def by_remote(
     settings: Settings, rows: pa.Table, bindings: Sequence[Binding], *, only_if_sent: bool = False
 ) -> dict[str, pa.Table]:
-    """The rows that are or were on each remote, whatever today's routes say, and those that are routed to it.
+    """The rows that are or were on each remote, whatever today's routes say, and those that go to it unasked.
 
     `only_if_sent` leaves out a remote that never had any of them.
     """
@@ -33,11 +33,13 @@ def by_remote(
         return {}
     routes, sessions = read_routes(settings, Memory(settings.memory_dir)), rows["session_id"].unique().to_pylist()
     parts = {}
-    for remote in (binding.remote for binding in bindings):
+    for remote, is_reviewed in ((binding.remote, binding.review) for binding in bindings):
         mirror = own_mirror(settings, remote)
         was_there = pc.or_(Cover(taking_back(mirror)).has_rows(rows), pc.equal(rows["remote"], remote).fill_null(False))
         was_there = pc.or_(was_there, pc.is_in(rows["block_id"], read_keys(mirror, BLOCKS)["block_id"]))
-        routed = among(rows["session_id"], (name for name in sessions if routes.remote_of(name) == remote))
+        routed = among(
+            rows["session_id"], (name for name in sessions if routes.remote_of(name) == remote and not is_reviewed)
+        )
         part = rows.filter(pc.or_(was_there, pc.and_(routed, pc.not_equal(rows["origin"], PULLED))))
         if len(part) and (pc.any(was_there).as_py() or not only_if_sent):
             parts[remote] = part

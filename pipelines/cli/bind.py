@@ -1,5 +1,6 @@
 """`funes bind` and `funes unbind`."""
 
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -7,8 +8,10 @@ import click
 
 from pipelines.cli.output import json_option, remark, show, yes_option
 from pipelines.cli.share import confirm, describe_pull, listed, tell_of_history, watched_pull
+from recall_service.progress import unwatched
 from recall_service.settings import Settings, load_settings
 from recall_service.sync.binding import Binding, named_bindings, read_bindings
+from recall_service.sync.freshness import refresh_in_background, staleness
 from recall_service.sync.mirror import own_mirror
 from recall_service.text import counted, inert
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from recall_service.sync.unbind import Parting
 
 PROJECTS = "--projects"
+READER_WAITS_S = 10
 
 
 class _TakesPatterns(click.Command):
@@ -124,9 +128,31 @@ def bind_with_confirmation(
         settings, plan.remote, read_only=read_only, public=public, patterns=patterns, review=review, agreed=agreed
     )
     remark(f"Pulling {binding.remote}…")
-    if (report := watched_pull(settings, remote=binding.remote).done[binding.remote]).blocks or report.forgotten:
-        remark(describe_pull(report))
+    _pull_first(settings, binding)
     return binding
+
+
+class _LongEnough(Exception):
+    """What a pull has stored stays, and the next one carries on from there."""
+
+
+def _pull_first(settings: Settings, binding: Binding) -> None:
+    """A host that only reads can answer from part of a large memory. One that writes needs all of it to push."""
+    until = time.monotonic() + READER_WAITS_S
+
+    def watch(done: int, total: int) -> None:
+        if binding.read_only and 1 < done < total - 1 and time.monotonic() > until:
+            raise _LongEnough
+
+    is_new = own_mirror(settings, binding.remote).last_pull.succeeded_ms is None
+    try:
+        report = watched_pull(settings, watch if is_new else unwatched, remote=binding.remote).done[binding.remote]
+    except _LongEnough:
+        refresh_in_background(settings, binding.remote)
+        remark(f"{staleness(settings, binding.remote)} Recall already answers from that part.")
+        return
+    if report.blocks or report.forgotten:
+        remark(describe_pull(report))
 
 
 def _describe_binding(binding: Binding) -> str:

@@ -14,7 +14,7 @@ from recall_service.reports.leaving import Leaving, RemotePlan, Unsent, at_home,
 from recall_service.settings import Settings
 from recall_service.sync.approvals import approve
 from recall_service.sync.binding import Binding, require_binding
-from recall_service.sync.claims import UNSURE
+from recall_service.sync.claims import ORPHANED, UNSURE
 from recall_service.sync.consent import REMEDIES, WITHHELD, agree, plan_push
 from recall_service.sync.each import each_remote
 from recall_service.sync.outgoing import APPROVABLE, UNASKED, UNREVIEWED
@@ -26,6 +26,7 @@ SHOWN_SESSIONS = 20
 _APPROVING = "`funes push REMOTE --approve SESSION` sends one."
 _REMEDIES = REMEDIES | {
     MIXED: _APPROVING,
+    ORPHANED: _APPROVING,
     UNSURE: f"`funes projects alias NAME OWNER/NAME` settles it for a project, and {_APPROVING}",
     WITHHELD: "`funes scrub` redacts them.",
 }

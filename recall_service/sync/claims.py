@@ -7,10 +7,11 @@ from recall_service.store.patterns import is_narrower, is_untestable, matching, 
 from recall_service.sync.binding import Binding
 
 Claims = frozenset[str]
-"""Remotes, and any of the three marks below. No remote can have such a name."""
+"""Remotes, and any of the marks below. No remote can have such a name."""
 NOWHERE = ""
 """It stands for the remote without patterns, where there is none."""
 UNSURE = "its repository is not known well enough to tell which remote claims it"
+ORPHANED = "it was started by a session that this host has not read"
 REROUTED = "routed to another remote before"
 
 
@@ -29,7 +30,7 @@ def default_remote(bindings: Sequence[Binding]) -> str:
 
 
 def remotes_among(claims: Claims) -> Claims:
-    return claims - {UNSURE, REROUTED}
+    return claims - {UNSURE, ORPHANED, REROUTED}
 
 
 def claims_on(place: Place, bindings: Sequence[Binding]) -> Claims:

@@ -72,7 +72,7 @@ class Download:
                 activate_model(self._memory, model, FOLLOWED)
                 self._report.model = model.name
         # After a large pull, one merge is cheap beside it and leaves recall as quick as on the host that wrote it.
-        compact(self._memory, thorough=self._memory.count() > 2 * chunks_before)
+        compact(self._memory, thorough=self._memory.count() > chunks_before * (2 if self._before else 1.1))
         # Counted from `state`, since a `reembed` that ended meanwhile is a move too.
         return self._mirror.listing.activations if ahead else len(state.history) + bool(self._report.model)
 

@@ -55,6 +55,9 @@ def staleness(settings: Settings, name: str | None = None) -> str | None:
 
 def _staleness(settings: Settings, mirror: Mirror) -> str | None:
     last = mirror.last_pull
+    if last.succeeded_ms is None and mirror.keys.names():
+        rest = last.error or "The rest comes in the background, and `funes pull` waits for it."
+        return f"Only part of {mirror.remote} has been pulled so far. {rest}"
     if last.succeeded_ms is None:
         return f"Nothing has been pulled from {mirror.remote} yet. {last.error or 'Run `funes pull`.'}"
     if last.error or now_ms() - last.succeeded_ms > 1000 * max(STALE_AFTER_S, settings.recall.refresh_after_s):

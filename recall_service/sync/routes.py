@@ -22,11 +22,20 @@ from recall_service.store.schema import ALIAS, LOCAL, NOTE, PULLED, StoredBlock
 from recall_service.store.shared_blocks import sharers
 from recall_service.store.tombstones import among
 from recall_service.sync.binding import Binding, has_routes, read_bindings
-from recall_service.sync.claims import REROUTED, UNSURE, Claims, Place, claims_on, default_remote, remotes_among
+from recall_service.sync.claims import (
+    ORPHANED,
+    REROUTED,
+    UNSURE,
+    Claims,
+    Place,
+    claims_on,
+    default_remote,
+    remotes_among,
+)
 from recall_service.sync.exclusions import recorded_by_format_1
 
 MIXED = "more than one route covers it, or a session that it is tied to"
-DOUBTS = (MIXED, UNSURE)
+DOUBTS = (MIXED, UNSURE, ORPHANED)
 UNCLAIMED = "no remote that this host writes to takes its project"
 _COLUMNS = ["session_id", "parent_session_id", "subagent", "agent", "project", "repository", "cwd", "origin", "remote"]
 Row = dict[str, Any]
@@ -107,6 +116,8 @@ class Routes:
         own_aliases = f"{ALIAS_BLOCKS} AND origin != {literal(PULLED)}"
         for alias in self._memory.heads(["session_id", "text", "project"], own_aliases).to_pylist():
             self._by_session[alias["session_id"]] |= self._of_name(alias["text"]) | self._of_name(alias["project"])
+        for missing in {row["parent_session_id"] for row in own} - {None, *self._by_session}:
+            self._by_session[missing].add(ORPHANED)
         self._pass_on(list(self._ties(rows)))
 
     def _route_by_places(self, rows: Sequence[Row]) -> None:
@@ -207,7 +218,7 @@ def doubt(claims: Claims) -> str | None:
         return UNSURE
     if len(remotes_among(claims)) > 1:
         return MIXED
-    return REROUTED if REROUTED in claims else None
+    return next((mark for mark in (ORPHANED, REROUTED) if mark in claims), None)
 
 
 def _only(claims: Claims) -> str | None:

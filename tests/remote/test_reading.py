@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from pipelines.cli.bind import bind_with_confirmation
 from recall_service.errors import BadInput, RemoteMissing, TokenRefused
 from recall_service.sync.freshness import refresh_in_background, staleness
 from recall_service.sync.mirror import LastPull, bound_mirrors
@@ -68,6 +69,21 @@ def test_an_old_cache_refreshes_behind_the_querys_back(desk, peer, hub, dataset,
     while "news" not in texts(memory):
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+def test_a_new_reader_of_a_large_memory_answers_from_part_of_it_and_says_so(desk, peer, dataset, monkeypatch):
+    for number in range(4):
+        desk.write(f"queue {number}", session_id=f"s{number + 2}").push()
+    monkeypatch.setattr("pipelines.cli.bind.READER_WAITS_S", 0)
+    monkeypatch.setattr("recall_service.sync.download.BATCH_BLOCKS", 0)
+    monkeypatch.setattr("pipelines.cli.bind.refresh_in_background", lambda *_: started.append(True))
+    reader, started = peer("reader"), []
+
+    bind_with_confirmation(reader.settings, dataset.name, read_only=True)
+
+    assert (len(reader.texts()), started, "Only part of" in staleness(reader.settings)) == (2, [True], True)
+    reader.pull()
+    assert (reader.texts(), reader.pending(), staleness(reader.settings)) == (desk.texts(), 4, None)
 
 
 def test_an_old_cache_says_its_age(desk):

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from funes_assets.curate.aliases import join_projects
+from funes_assets.curate.forget import forget
 from funes_assets.curate.notes import retry_notes, save_note
 from funes_assets.ingest.amp.cursors import Cursors, write_cursors
 from funes_assets.ingest.run import ingest
@@ -13,11 +14,12 @@ from recall_service.errors import BadInput
 from recall_service.reports.leaving import Unsent, of_sessions
 from recall_service.store.calls import count_call
 from recall_service.store.shared_blocks import record_shared
+from recall_service.store.tombstones import Selector
 from recall_service.store.writer import put_blocks, rewrite_blocks
 from recall_service.sync.approvals import approve
 from recall_service.sync.bind import plan_binding
 from recall_service.sync.binding import binding_file, read_bindings
-from recall_service.sync.claims import REROUTED, UNSURE
+from recall_service.sync.claims import ORPHANED, REROUTED, UNSURE
 from recall_service.sync.consent import agree, plan_push
 from recall_service.sync.outgoing import APPROVABLE, UNASKED, UNREVIEWED
 from recall_service.sync.routes import MIXED, UNCLAIMED, read_routes
@@ -108,6 +110,13 @@ def test_sessions_that_have_heard_from_another_route_stay_until_approved(ann, ow
     assert (team.texts(), own.texts()) == (["forked", "helper", "parent"], [])
 
 
+def test_a_subagent_that_is_read_before_its_parent_waits_for_it(ann):
+    assert fates(ann.write("helper", session_id="s2", parent_session_id="s1", subagent=True, **SHOP)) == {
+        "s2": ORPHANED
+    }
+    assert fates(ann.write("parent", **SHOP)) == {"s1": "team", "s2": "team"}
+
+
 def test_the_narrowest_pattern_wins_and_bind_says_so(ann, team, new_folder):
     board, twin = new_folder("board"), new_folder("twin")
     ann.write("a", session_id="shop", **SHOP).write("b", session_id="pay", project="acme/payroll")
@@ -184,6 +193,8 @@ def test_a_reviewed_remote_gets_only_what_was_approved(ann, team):
 
     assert (team.texts(), len(team.rows("vectors/"))) == (["by name", "good", "helper"], 3)
     assert plan_push(ann.settings, team.name).stays == {UNREVIEWED: {"acme/shop": 3}}
+    forget(ann.settings, Selector(session_id="s2"))
+    assert team.segments("tombstones/") == []
 
 
 def test_a_note_follows_its_project(ann, own, team, tmp_path, monkeypatch):

@@ -178,6 +178,7 @@ class Team(RuleBasedStateMachine):
         selector = Selector(**{by: rows[n % len(rows)]["ts_ms" if by == "since_ms" else by]})
         for remote in host.remotes:  # It may name what the next push would have sent.
             self.model.permit(remote, self.due(host, remote))
+            self.model.permit_ids(host, remote, self.present(host))
         shown = preview(peer.settings, selector, everyone=everyone, remote_only=bool(host.remotes) and n % 4 == 0)
         sessions = set(shown.rows["session_id"].to_pylist())
         for one in self.model.said:

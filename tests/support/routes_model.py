@@ -71,7 +71,9 @@ class Model:
     def claims(self, host, session, present):
         """`present` is what the host still holds of its own."""
         family = self.heard_from(session, present)
-        return {claim for one in present if one.session in family for claim in host.route(one.project)}
+        claims = {claim for one in present if one.session in family for claim in host.route(one.project)}
+        has_routes = host.pattern or host.given_up
+        return claims | {UNKNOWN} if has_routes and family - {one.session for one in present} else claims
 
     def due(self, host, remote, present, elsewhere):
         """What a push must send. `elsewhere` are the ids that its other remote holds."""
@@ -87,6 +89,10 @@ class Model:
         self.may_hear[remote] |= {word for one in due for word in (one.words, one.project, one.block_id)}
         # A session names its parent, which had the same route or was approved along with it.
         self.may_hear[remote] |= {name for one in due for name in (one.session, self.parents.get(one.session))}
+
+    def permit_ids(self, host, remote, present):
+        """A tombstone may list what is routed there, though another remote got it first."""
+        self.may_hear[remote] |= {one.block_id for one in self.due(host, remote, present, elsewhere=())}
 
     def see_remote(self, remote, everything):
         """`everything` is every byte and row of it."""
