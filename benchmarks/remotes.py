@@ -8,6 +8,10 @@ import pyarrow.compute as pc
 
 from benchmarks.harness import Bench, Figure, Machine, seconds
 from benchmarks.sharing import warm_recall_ms
+from recall_service.reports.leaving import Unsent
+from recall_service.sync.approvals import approve
+from recall_service.sync.binding import read_bindings
+from recall_service.sync.outgoing import APPROVABLE
 
 REMOTES = 3
 
@@ -48,11 +52,6 @@ def _split(bench: Bench, count: int) -> list[list[str]]:
 
 def _approve_doubts(writer: Machine) -> None:
     """The corpus's folders do not exist here, so many of its sessions have no sure route. Each goes to one remote."""
-    from recall_service.reports.leaving import Unsent
-    from recall_service.sync.approvals import approve
-    from recall_service.sync.binding import read_bindings
-    from recall_service.sync.outgoing import APPROVABLE
-
     taken: set[str] = set()
     for binding in reversed(read_bindings(writer.settings)):
         unsent = Unsent(writer.settings, binding.remote)

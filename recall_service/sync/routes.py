@@ -7,16 +7,13 @@ and of every session that it has heard from. It goes only if that is one remote.
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from recall_service.settings import Settings
-from recall_service.store.aliases import read_aliases
-from recall_service.store.checkouts import slashed
 from recall_service.store.filters import literal
 from recall_service.store.memory import Memory
-from recall_service.store.projects import ProjectFinder
 from recall_service.store.refiling import ALIAS_BLOCKS, apply_aliases
 from recall_service.store.schema import ALIAS, LOCAL, NOTE, PULLED, StoredBlock
 from recall_service.store.shared_blocks import sharers
@@ -32,22 +29,13 @@ from recall_service.sync.claims import (
     default_remote,
     remotes_among,
 )
-from recall_service.sync.exclusions import recorded_by_format_1
+from recall_service.sync.places import Filing, Located, Locator
 
 MIXED = "more than one route covers it, or a session that it is tied to"
 DOUBTS = (MIXED, UNSURE, ORPHANED)
 UNCLAIMED = "no remote that this host writes to takes its project"
 _COLUMNS = ["session_id", "parent_session_id", "subagent", "agent", "project", "repository", "cwd", "origin", "remote"]
 Row = dict[str, Any]
-
-
-class _Filing(NamedTuple):
-    """What a row says of where it was written."""
-
-    project: str
-    repository: str | None
-    cwd: str | None
-    label_may_be_repository: bool
 
 
 class Routes:
@@ -60,7 +48,7 @@ class Routes:
         self.places: set[Place] = set()
         """All that the memory knows of, if any route is set."""
         if self.are_set:
-            self._aliases, self._finder = read_aliases(memory.folder).trusted(), ProjectFinder(memory.folder)
+            self._locator = Locator(memory.folder)
             self._route(memory.heads(_COLUMNS).group_by(_COLUMNS).aggregate([]))
 
     def claims(self, session_id: str) -> Claims:
@@ -95,11 +83,11 @@ class Routes:
         """Its project was chosen, so its folder counts only if it is that project's or a pattern claims it."""
         if not self.are_set:
             return frozenset([self._default])
-        place, is_its_own = self._place(_Filing(project, None, cwd, False))
-        there = claims_on(place, self._bindings)
-        if cwd is None or (there == {self._default} and not is_its_own):
+        found = self._locator.locate(Filing(project, None, cwd, label_may_be_repository=False))
+        there = claims_on(found.place, self._bindings)
+        if cwd is None or (there == {self._default} and not found.is_its_own):
             return self._of_name(project)
-        return self._of_filing(project, place, there, is_its_own)
+        return self._of_filing(project, found, there)
 
     def _route(self, table: pa.Table) -> None:
         rows = table.to_pylist()
@@ -123,50 +111,28 @@ class Routes:
     def _route_by_places(self, rows: Sequence[Row]) -> None:
         # Where a session's repository was recorded, a row that lacks one is a detour and not of format 1.
         recorded = {(row["session_id"], row["project"]) for row in rows if row["repository"]}
-        sessions: defaultdict[_Filing, set[str]] = defaultdict(set)
+        sessions: defaultdict[Filing, set[str]] = defaultdict(set)
         for row in rows:
             is_old = (row["session_id"], row["project"]) not in recorded
-            sessions[_Filing(row["project"], row["repository"], row["cwd"], is_old)].add(row["session_id"])
-        places = {filing: self._place(filing) for filing in sessions}
-        claims = {filing: claims_on(place, self._bindings) for filing, (place, _) in places.items()}
-        for filing, (place, _) in places.items():
-            self.places.add(place)
-            for name in place.names:
-                self._by_name[name] |= claims[filing]
-        for filing, (place, is_its_own) in places.items():
-            found = self._of_filing(filing.project, place, claims[filing], is_its_own)
+            sessions[Filing(row["project"], row["repository"], row["cwd"], is_old)].add(row["session_id"])
+        located = {filing: self._locator.locate(filing) for filing in sessions}
+        there = {filing: claims_on(found.place, self._bindings) for filing, found in located.items()}
+        for filing, found in located.items():
+            self.places.add(found.place)
+            for name in found.place.names:
+                self._by_name[name] |= there[filing]
+        for filing, found in located.items():
+            claims = self._of_filing(filing.project, found, there[filing])
             for session_id in sessions[filing]:
-                self._by_session[session_id] |= found
+                self._by_session[session_id] |= claims
 
-    def _place(self, filing: _Filing) -> tuple[Place, bool]:
-        """With whether it is the place of the row's project, and not one that the session strayed into."""
-        project, cwd, today = filing.project, filing.cwd, self._finder.find(filing.cwd)
-        repository = filing.repository or today.repository
-        joined, is_anothers = self._aliases.names_of(project), bool(self._aliases.remotes_naming(project))
-        # The owner's own alias tells whose repository a folder held. Another host's does not.
-        if not repository and filing.label_may_be_repository and not (is_anothers and today.name in joined):
-            repository = recorded_by_format_1(project, today.name)
-        if repository:  # A fork goes by its upstream's name too.
-            names = {repository, today.name} if today.repository == repository else {repository}
-        elif cwd is None or project in slashed(cwd).split("/"):
-            names = {project}
-        else:  # With an owner, it is a namesake's name.
-            names = set() if "/" in today.name else {today.name}
-        is_its_own = cwd is None or bool(joined & {*names, today.name})
-        if joined & names and not is_anothers:
-            names |= joined
-        guesses = {today.name, *(joined if is_its_own else ())}
-        return Place(frozenset(names), cwd, repository, frozenset(guesses)), is_its_own
-
-    def _of_filing(self, project: str, place: Place, there: Claims, is_its_own: bool) -> Claims:
+    def _of_filing(self, project: str, found: Located, there: Claims) -> Claims:
         """`there` are the claims on the place. The project's name leaves with the text, so it counts too."""
-        if not is_its_own:
+        if not found.is_its_own:
             return there | self._of_name(project)
-        if project not in place.names:  # It came by another host's alias, and so belongs to that host's remote.
-            there |= self._aliases.remotes_naming(project)
-        if place.repository and self._default in there:  # It may be a second clone of one that a folder routes.
-            there |= self._by_name.get(place.repository, set())
-        return there
+        if found.place.repository and self._default in there:  # It may be a second clone of one that a folder routes.
+            there |= self._by_name.get(found.place.repository, set())
+        return there | found.renamed_by
 
     def _of_name(self, name: str) -> Claims:
         """A name alone matches no folder, so it goes where this host's sessions of that name do."""
