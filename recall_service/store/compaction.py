@@ -63,8 +63,9 @@ def compact(
             crowded = sum(map(all, pairwise(are_small))) >= MAX_SMALL_FRAGMENTS * patience
             # Lance compacts only neighbours that the same index segments cover, so the segments merge first.
             indexes.index_new_rows(table, slack_rows=0 if thorough or crowded else indexes.SLACK_ROWS)
-            indexes.merge_segments(table, max_segments=1 if thorough else 2 if crowded else usual_segments)
+            indexes.merge_segments(table, max_segments=1 if thorough else usual_segments)
             if crowded:
+                indexes.merge_newest_segments(table, max_rows=SMALL_FRAGMENT_ROWS * 2)
                 table.optimize.compact_files(target_rows_per_fragment=SMALL_FRAGMENT_ROWS * 2)
             if len(table.get_fragments()) > MAX_FRAGMENTS * patience:
                 table.optimize.compact_files(target_rows_per_fragment=4 * table.count_rows() // MAX_FRAGMENTS)

@@ -7,13 +7,12 @@ goes when that does.
 from contextlib import suppress
 from pathlib import Path
 
-import lance
 import msgspec
+from lance import LanceDataset, LanceFragment
 
 from recall_service.files import write_atomically
 
 FILE = "embedded.json"
-Table = lance.LanceDataset
 
 
 class _Embedded(msgspec.Struct, frozen=True):
@@ -23,7 +22,7 @@ class _Embedded(msgspec.Struct, frozen=True):
     files: frozenset[str] = frozenset()
 
 
-def unchecked_fragments(chunks: Table, vectors: Table, types: tuple[str, ...]) -> list[lance.LanceFragment]:
+def unchecked_fragments(chunks: LanceDataset, vectors: LanceDataset, types: tuple[str, ...]) -> list[LanceFragment]:
     embedded = _Embedded()
     with suppress(FileNotFoundError, msgspec.DecodeError):
         embedded = msgspec.json.decode(Path(vectors.uri, FILE).read_bytes(), type=_Embedded)
@@ -35,11 +34,11 @@ def unchecked_fragments(chunks: Table, vectors: Table, types: tuple[str, ...]) -
     return [fragment for fragment in chunks.get_fragments() if _file(fragment) not in done]
 
 
-def record_embedded(chunks: Table, vectors: Table, types: tuple[str, ...], but: set[int]) -> None:
+def record_embedded(chunks: LanceDataset, vectors: LanceDataset, types: tuple[str, ...], but: set[int]) -> None:
     """All fragments but those with these ids. The caller holds the lock."""
     files = frozenset(_file(fragment) for fragment in chunks.get_fragments() if fragment.fragment_id not in but)
     write_atomically(Path(vectors.uri, FILE), msgspec.json.encode(_Embedded(vectors.version, frozenset(types), files)))
 
 
-def _file(fragment: lance.LanceFragment) -> str:
+def _file(fragment: LanceFragment) -> str:
     return str(fragment.metadata.files[0].path)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import lance
@@ -61,9 +62,7 @@ def index_new_rows(table: lance.LanceDataset, *, slack_rows: int = SLACK_ROWS, t
 
 def merge_segments(table: lance.LanceDataset, *, max_segments: int = MAX_SEGMENTS) -> None:
     """Merge the newest segments while they outweigh the one before, so a row is rewritten only log(n) times."""
-    rows = {fragment.fragment_id: fragment.physical_rows for fragment in table.get_fragments()}
-    for index in table.describe_indices():
-        sizes = [sum(rows.get(fragment_id, 0) for fragment_id in segment.fragment_ids) for segment in index.segments]
+    for name, sizes in _segment_rows(table).items():
         if len(sizes) <= max_segments:
             continue
         count = 2
@@ -71,7 +70,23 @@ def merge_segments(table: lance.LanceDataset, *, max_segments: int = MAX_SEGMENT
             4 * sum(sizes[-count:]) >= sizes[-count - 1] or len(sizes) - count >= max_segments
         ):
             count += 1
-        table.optimize.optimize_indices(num_indices_to_merge=count, index_names=[index.name])
+        table.optimize.optimize_indices(num_indices_to_merge=count, index_names=[name])
+
+
+def merge_newest_segments(table: lance.LanceDataset, *, max_rows: int) -> None:
+    """Those after the last large one. It is left alone, since compacting their fragments rewrites what they join."""
+    for name, sizes in _segment_rows(table).items():
+        if (count := len(list(takewhile(lambda size: size < max_rows, reversed(sizes))))) > 1:
+            table.optimize.optimize_indices(num_indices_to_merge=count, index_names=[name])
+
+
+def _segment_rows(table: lance.LanceDataset) -> dict[str, list[int]]:
+    """By index, oldest first."""
+    rows = {fragment.fragment_id: fragment.physical_rows for fragment in table.get_fragments()}
+    return {
+        index.name: [sum(rows.get(fragment_id, 0) for fragment_id in part.fragment_ids) for part in index.segments]
+        for index in table.describe_indices()
+    }
 
 
 def has_outgrown_vector_index(table: lance.LanceDataset) -> bool:
