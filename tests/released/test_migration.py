@@ -21,6 +21,8 @@ from recall_service.store.database import state_db
 from recall_service.store.ledger import read_sources
 from recall_service.store.memory import Memory
 from recall_service.store.writer import put_blocks
+from recall_service.sync.bind import bind
+from recall_service.sync.binding import read_bindings
 from recall_service.sync.consent import plan_push
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import bound_mirrors
@@ -96,6 +98,17 @@ def test_an_earlier_yes_does_not_cover_the_history_of_agents_that_were_added_sin
     plan = plan_push(settings)
     assert plan.stays == {UNASKED: {"chats": 1}}
     assert {"old", "new"} <= plan.sends.keys()
+
+
+def test_a_released_binding_keeps_its_place_and_its_limits_beside_a_new_remote(settings, folder):
+    restore(settings)
+    [released] = read_bindings(settings)
+
+    bind(settings, folder.name, patterns=["acme/*"])
+
+    first, second = read_bindings(settings)
+    assert (first.remote, first.projects, second.remote) == (released.remote, (), folder.name)
+    assert "openclaw" in first.unasked_agents and first.history_until_ms
 
 
 def test_first_uses_at_once_migrate_it_once(settings):
