@@ -16,11 +16,12 @@ from recall_service.settings import Settings
 from recall_service.store.database import Records
 from recall_service.store.filters import all_of, literal, one_of
 from recall_service.store.memory import Memory
+from recall_service.store.offers import stored_heads
 from recall_service.store.projects import remember_folders
 from recall_service.store.refiling import refile_sessions
 from recall_service.store.schema import DROPPED, PULLED, StoredBlock, block_id, text_hash
 from recall_service.store.tombstones import read_tombstones
-from recall_service.store.writer import Written, put_blocks, stored_heads
+from recall_service.store.writer import Written, put_blocks
 from recall_service.sync.exclusions import remember_excluded
 
 

@@ -13,7 +13,7 @@ from funes_assets.sources import registry
 from funes_assets.workers import Workers
 from recall_service.settings import Settings
 from recall_service.store.memory import Memory
-from recall_service.store.writer import Offer, make_offer
+from recall_service.store.offers import Offer, make_offer
 
 SHARE_BYTES = 16_000_000
 SOURCE_COST_BYTES = 16_000

@@ -5,20 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
 
 import lance
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recall_service.store.aliases import read_aliases
 from recall_service.store.filters import one_of
 from recall_service.store.indexes import build_indexes, index_new_rows
-from recall_service.store.memory import BATCH_BLOCKS, Memory
-from recall_service.store.rows import WHOLE_COLUMNS, chunk_table, whole_blocks
-from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, TITLE, StoredBlock, text_hash
-from recall_service.store.settling import CLAIM, correct, settle, settle_reads, shares_unnamed, withdraws_text
+from recall_service.store.memory import Memory
+from recall_service.store.offers import COMPARED, Offer, differs, id_batches, make_offer, stored_heads
+from recall_service.store.rows import chunk_table
+from recall_service.store.schema import CHUNK_SCHEMA, CHUNKS, TITLE, StoredBlock
+from recall_service.store.settling import correct, settle, shares_unnamed, withdraws_text
 from recall_service.store.shared_blocks import record_shared
 from recall_service.store.state import STATE_FILE, Activation, ModelIdentity, write_state
 from recall_service.store.tombstones import admitted, among, read_tombstones
@@ -27,9 +26,6 @@ from recall_service.times import now_ms
 ERASE_MARKER = "erase-pending"
 RETITLED_MARKER = "old-titles-pending"
 BACKFILL_SLACK_ROWS = 32_000
-FEW_BLOCKS, ROWS_A_LOOKUP = 200, 100
-"""Looking up one id costs as much as scanning the ids of this many rows."""
-_COMPARED = ("checksum", "source_digest", "scrubbed", "edition", "origin")
 
 
 @dataclass(frozen=True)
@@ -43,53 +39,21 @@ class Written:
     """The same numbers, for each agent that has any."""
 
 
-@dataclass(frozen=True)
-class Offer:
-    """Blocks made ready outside the lock: one copy of each, already cut into rows."""
-
-    chunk_chars: int
-    rows: pa.Table
-    just_read: bool
-    """They come from transcripts, and so may correct what is stored."""
-    repeats: dict[str, list[StoredBlock]]
-    """By id, each session's copy of a block that several hold."""
-
-    def blocks(self, ids: pa.Array | None = None) -> dict[str, StoredBlock]:
-        """Most are only appended, so they travel as rows alone and are put together when needed."""
-        rows = self.rows if ids is None else self.rows.filter(pc.is_in(self.rows["block_id"], ids))
-        return whole_blocks(rows.select(WHOLE_COLUMNS), verified=False)
-
-
 def put_blocks(memory: Memory, blocks: Iterable[StoredBlock]) -> Written:
     """Store redacted blocks, searchable by words on return. Repeating a call changes nothing."""
     return put_offer(memory, make_offer(memory, blocks))
 
 
-def make_offer(memory: Memory, blocks: Iterable[StoredBlock], *, just_read: bool = False) -> Offer:
-    offered: dict[str, StoredBlock] = {}
-    repeats: dict[str, list[StoredBlock]] = {}
-    for block in map(read_aliases(memory.folder).filed, blocks):
-        if just_read:
-            block = msgspec.structs.replace(block, source_digest=text_hash(block.text))
-        if rival := offered.get(block.block_id):
-            if just_read and rival.session_id != block.session_id:
-                repeats.setdefault(block.block_id, [rival]).append(block)
-            block = settle_reads(rival, block) if just_read else settle(rival, block)
-        offered[block.block_id] = block
-    chunk_chars = memory.state.chunk_chars
-    return Offer(chunk_chars, chunk_table(list(offered.values()), chunk_chars), just_read, repeats)
-
-
 def put_offer(memory: Memory, offer: Offer, *, more_coming: bool = False) -> Written:
     """With `more_coming`, several batches may share an index segment. Until then their rows are scanned."""
-    offered = allowed = _heads(offer.rows.select(["block_id", "agent", "start", *_COMPARED]))
+    offered = allowed = _heads(offer.rows.select(["block_id", "agent", "start", *COMPARED]))
     with memory.lock():
         if tombstones := read_tombstones(memory.folder):
             allowed = _having(offered, [block.block_id for block in admitted(tombstones, offer.blocks().values())])
-        stored = stored_heads(memory, _COMPARED, allowed["block_id"].to_pylist())
+        stored = stored_heads(memory, COMPARED, allowed["block_id"].to_pylist())
         again = _having(allowed, stored).to_pylist()
         changed = _settled(
-            memory, offer, [head["block_id"] for head in again if _differs(stored[head["block_id"]], head)]
+            memory, offer, [head["block_id"] for head in again if differs(stored[head["block_id"]], head)]
         )
         new = allowed.filter(pc.invert(among(allowed["block_id"], stored)))
         if (chunk_chars := memory.state.chunk_chars) != offer.chunk_chars:
@@ -111,15 +75,6 @@ def index_the_rest(memory: Memory) -> None:
     """For after the last offer, should it have been put with `more_coming` or have added nothing."""
     with memory.lock():
         index_new_rows(ensure_table(memory, CHUNKS, CHUNK_SCHEMA))
-
-
-def stored_heads(memory: Memory, columns: Sequence[str], ids: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """By id, these columns of the blocks that are stored."""
-    if len(ids) > FEW_BLOCKS and memory.count() < len(ids) * ROWS_A_LOOKUP:
-        held = memory.select(["block_id"])["block_id"]
-        ids = held.filter(among(held, ids)).unique().to_pylist()
-    found = (memory.heads(["block_id", *columns], one_of("block_id", batch)).to_pylist() for batch in _batches(ids))
-    return {head["block_id"]: head for heads in found for head in heads}
 
 
 def delete_blocks(memory: Memory, where: str) -> int:
@@ -183,7 +138,7 @@ def _settled(memory: Memory, offer: Offer, contested: Sequence[str]) -> list[Sto
     """Of these stored blocks, those that the offer changes, as they will be."""
     changed, copies = [], [copy for some in offer.repeats.values() for copy in some]
     owners = offer.blocks(pa.array([*contested, *offer.repeats], pa.string()))
-    for kept in (block for ids in _batches(contested) for block in memory.blocks_by_id(ids)):
+    for kept in (block for ids in id_batches(contested) for block in memory.blocks_by_id(ids)):
         offered = owners[kept.block_id]
         if offer.just_read:  # The copy that was offered may be a fork's, which cannot correct it.
             settled = reduce(correct, [*offer.repeats.get(kept.block_id, ()), offered], kept)
@@ -200,13 +155,6 @@ def _settled(memory: Memory, offer: Offer, contested: Sequence[str]) -> list[Sto
     sharing = (copy for copy in copies if shares_unnamed(copy, owners[copy.block_id]))
     record_shared(memory.folder, {(copy.session_id, copy.block_id) for copy in sharing})
     return changed
-
-
-def _differs(kept: dict[str, Any], offered: dict[str, Any]) -> bool:
-    """Most blocks that come again are as they were, and their stored text need not be read to tell."""
-    is_edited = offered["checksum"] != kept["checksum"] or offered["source_digest"] not in (None, kept["source_digest"])
-    outranks = offered["scrubbed"] > kept["scrubbed"] or offered["edition"] > kept["edition"]
-    return is_edited or outranks or CLAIM[offered["origin"]] > CLAIM[kept["origin"]]
 
 
 def _heads(rows: pa.Table) -> pa.Table:
@@ -231,7 +179,7 @@ def _commit(memory: Memory, rows: pa.Table, replacing: Sequence[str], *, more_co
 
 def _replace(table: lance.LanceDataset, block_ids: Sequence[str], rows: pa.Table) -> lance.LanceDataset:
     doomed: defaultdict[int, list[int]] = defaultdict(list)
-    for ids in _batches(block_ids):
+    for ids in id_batches(block_ids):
         found = table.to_table(columns=[], filter=one_of("block_id", ids), with_row_address=True)
         for address in found["_rowaddr"].to_pylist():
             doomed[address >> 32].append(address & 0xFFFFFFFF)
@@ -243,8 +191,3 @@ def _replace(table: lance.LanceDataset, block_ids: Sequence[str], rows: pa.Table
         fields_modified=[],
     )
     return lance.LanceDataset.commit(table, update, read_version=table.version)
-
-
-def _batches(ids: Iterable[str]) -> list[list[str]]:
-    listed = list(ids)
-    return [listed[start : start + BATCH_BLOCKS] for start in range(0, len(listed), BATCH_BLOCKS)]

@@ -16,9 +16,10 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from funes_assets.curate.forget import forget
 from funes_assets.curate.preview import preview
 from recall_service.errors import RemoteError
+from recall_service.store.offers import make_offer
 from recall_service.store.schema import text_hash
 from recall_service.store.tombstones import Selector
-from recall_service.store.writer import make_offer, put_offer
+from recall_service.store.writer import put_offer
 from recall_service.sync.bind import bind, plan_binding
 from recall_service.sync.consent import agree
 from recall_service.sync.outgoing import HELD, LOST, UNASKED

@@ -14,9 +14,10 @@ from funes_assets.curate.forget import forget
 from funes_assets.curate.notes import save_note
 from funes_assets.curate.preview import preview
 from recall_service.reports.leaving import Unsent, of_sessions
+from recall_service.store.offers import make_offer
 from recall_service.store.schema import NOTE, TITLE, block_id, text_hash, title_id
 from recall_service.store.tombstones import Selector
-from recall_service.store.writer import make_offer, put_offer
+from recall_service.store.writer import put_offer
 from recall_service.sync.approvals import approve
 from recall_service.sync.claims import REROUTED
 from recall_service.sync.consent import agree
