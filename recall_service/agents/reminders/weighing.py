@@ -15,30 +15,30 @@ from recall_service.store.terms import folded
 # A reminder is given where the sum is above 0. `python -m benchmarks.fit_reminders` fits these.
 WEIGHTS = {
     "meaning": {
-        "constant": -12.49,
-        "match": 4.59,
-        "share_from_other_sessions": 2.54,
-        "refers_to_the_past": 1.47,
-        "telling_words": 4.77,
+        "constant": -7.72,
+        "match": 4.24,
+        "share_from_other_sessions": 2.53,
+        "refers_to_the_past": 1.54,
+        "telling_words": 1.43,
     },
     "words": {
-        "constant": -9.77,
-        "match": 0.82,
-        "share_from_other_sessions": 3.02,
+        "constant": -6.39,
+        "match": 0.35,
+        "share_from_other_sessions": 3.08,
         "refers_to_the_past": 1.84,
-        "telling_words": 4.03,
+        "telling_words": 1.72,
     },
 }
 FITTED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 """Another model's cosines lie on another scale, so there the words decide, as they do where there are no vectors."""
 LEAST_MATCH = {"meaning": 0.4, "words": 0.3}
 """Below this the two are on different subjects, however new the session is."""
-SURE_MATCH = {"meaning": 0.6, "words": 0.4}
+SURE_MATCH = {"meaning": 0.53, "words": 0.4}
 """A prompt that matches this well has named its subject, even in two words."""
-TERSE_DISCOUNT, FOLLOW_UP_WORDS = 0.85, 3
+TERSE_DISCOUNT, FOLLOW_UP_WORDS = 0.85, 4
 """The query of a terse follow-up is mostly the turn before, whose prompt has mostly had its chance already."""
 LEADING_TURNS = 5
-ENOUGH_WORDS, MANY_WORDS = 4, 12
+ENOUGH_WORDS, MANY_WORDS = 8, 12
 LATE_SHARE = 0.4
 """What the other sessions' share usually falls to, for a session that is not indexed, as on a read-only host."""
 
