@@ -49,6 +49,11 @@ class Answers:
         if (chunks := self.memory.chunks()) is not None:  # Reminders filter, and those indexes load on first use.
             self._recaller.pool(chunks, "warm up", Filters(project="none", block_type="text").where(), 1, [])
 
+    def table_versions(self) -> list[int]:
+        memory = self.memory
+        tables = [memory.chunks(), memory.vectors(model) if (model := memory.state.model) else None]
+        return [table.version for table in tables if table is not None]
+
     def recall(self, arguments: Arguments, agent: str | None) -> Reply:
         filters = checked(Filters, {name: value for name, value in arguments.items() if name in _FILTERS})
         rest = {_RECALL_SPELLINGS.get(name, name): value for name, value in arguments.items() if name not in _FILTERS}

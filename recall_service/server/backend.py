@@ -23,6 +23,7 @@ Remember = Callable[..., str]
 # More would only share the same cores, and each thread keeps the memory that its largest read needed.
 _READERS = ThreadPoolExecutor(4, thread_name_prefix="read")
 _loading = threading.Lock()
+SETTLE_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,20 @@ class Backend:
         # The first real call meets the same failure, and has someone to tell.
         with suppress(FunesError, OSError, ValueError):
             self._loaded().warm_up()
+
+    def keep_warm(self, leaving: threading.Event) -> None:
+        """Load what each turn adds while its agent is not waiting. A table that is still changing is left alone."""
+        seen = loaded = self._versions()
+        while not leaving.wait(SETTLE_S):
+            before, seen = seen, self._versions()
+            if before == seen != loaded:
+                self.load()
+                loaded = seen
+
+    def _versions(self) -> list[int]:
+        with suppress(FunesError, OSError, ValueError):
+            return self._loaded().table_versions()
+        return []
 
     def _loaded(self) -> "Answers":
         with _loading:

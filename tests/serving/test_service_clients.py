@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ import pytest
 from pipelines.cli.resident import client
 from recall_service import sockets
 from recall_service.caller import after_reply, caller_environ
+from recall_service.server.backend import Backend
 from recall_service.server.service import Service
 from recall_service.store.calls import read_counts
 from recall_service.store.reminder_counts import count_reminder, read_tallies
@@ -168,3 +170,17 @@ def test_a_long_read_is_not_taken_for_a_stuck_service(serve_with):
     home = serve_with(lambda *_: time.sleep(client.SILENCE_S + 0.5) or "done")
 
     assert client.request(home, "long", None) == "done"
+
+
+def test_a_new_turn_is_loaded_once_and_before_anyone_asks(settings, memory, monkeypatch):
+    loads, waits = [], iter([None, "first", "second", None, None, None])
+    monkeypatch.setattr(Backend, "load", lambda _: loads.append(memory.count()))
+
+    def wait(_):
+        if text := next(waits, ""):
+            put_blocks(memory, session(text, session_id=text))
+        return text == ""
+
+    Backend(settings).keep_warm(SimpleNamespace(wait=wait))
+
+    assert loads == [2]

@@ -33,7 +33,7 @@ class Handlers:
     def __init__(self) -> None:
         self._can_shake_hands, self._can_read = threading.Event(), threading.Event()
 
-    def load(self, starter: Client) -> None:
+    def load(self, starter: Client, leaving: threading.Event) -> None:
         try:
             import_module("pipelines.cli.resident.answering")
             find_command("mcp")
@@ -48,6 +48,8 @@ class Handlers:
         finally:
             self._can_shake_hands.set()
             self._can_read.set()
+        with acting_for(starter), suppress(FunesError):
+            Backend(load_settings(starter.environ)).keep_warm(leaving)
 
     def answer(self, name: str, request: Request) -> object:
         if name in ("mcp", "mcp-options"):
@@ -86,7 +88,7 @@ def serve(home: str, lock: int, listener: socket.socket) -> None:
     handlers = Handlers()
     service = Service(starter.environ, lock, listener, handlers.answer)
     signal.signal(signal.SIGTERM, lambda *_: service.leaving.set())
-    threading.Thread(target=handlers.load, args=[starter], daemon=True).start()
+    threading.Thread(target=handlers.load, args=[starter, service.leaving], daemon=True).start()
     service.run()
 
 
