@@ -1,98 +1,108 @@
-"""Fit the ranking's weights, and print them for recall_service/search/ranking.py: python -m benchmarks.fit_ranking DATA
+"""Fit the ranker and its confidence, and write recall_service/search/ranker.json: python -m benchmarks.fit_ranking DATA
 
-The `check` and `situations-check` questions and LoCoMo's odd conversations are never looked at here.
+It prints the scores under cross-validation, each question ranked by a fit that saw nothing of its project.
 """
 
-import random
-import re
+import statistics
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections import Counter, defaultdict
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
-from benchmarks.harness import Bench, Machine, scratch_bench
-from benchmarks.labelled import answers, locomo, our_questions, with_statements
-from recall_service.search.ranking import WEIGHTS
-from recall_service.search.recall import Recaller
+from benchmarks.boosting import fit
+from benchmarks.examples import Example, examples
+from benchmarks.harness import scratch_bench
+from recall_service.search.judging import SHOWN, signs_of_an_answer
+from recall_service.search.ranker import RANKER_FILE, Fitted, Ranker
 from recall_service.search.signals import read_signals
 
-SHRINKAGE = 0.3
-# How much one question of each kind counts, so that the many cheap ones do not drown the written ones.
-WRITTEN, KNOWN_ITEM, CHAT = 1.0, 0.4, 0.15
-KNOWN_ITEMS_A_KIND = 45
-Example = tuple[np.ndarray, np.ndarray, float]
+COUNTS = {"written": 1.0, "copied": 0.3, "small": 0.3, "without vectors": 0.2, "chat": 0.15}
+"""How much one question of each source counts, so that the many cheap ones do not drown the written ones."""
+FOLDS = 5
+FALSE_ALARMS = 0.08
+"""The share of the answered written questions that may be called weak."""
+SHRINKAGE = 0.05
 
 
-def examples(
-    machine: Machine, questions: list[dict], is_answer: Callable[[dict, dict], bool], weight: float
-) -> Iterator[Example]:
-    recaller = Recaller(machine.settings)
-    for question in questions:
-        words, pool = recaller.pool(recaller.memory.chunks(), question["query"], None, 8, [])
-        if any(labels := [is_answer(row, question) for row in pool.rows.to_pylist()]):
-            signals = read_signals(question["query"], words.terms, pool).values
-            yield np.stack([signals[name] for name in WEIGHTS], axis=1), np.array(labels), weight
+def fitted_on(found: list[Example]) -> Fitted:
+    signals = [read_signals(example.query, example.terms, example.pool) for example in found]
+    lessons = [(read.values, each.right, COUNTS[each.source]) for read, each in zip(signals, found, strict=True)]
+    folds, unseen = _folds(found), {}
+    for fold in range(FOLDS):
+        ranker = Ranker(fit([lesson for lesson, own in zip(lessons, folds, strict=True) if own != fold]))
+        unseen |= {at: ranker.points(lessons[at][0]) for at, own in enumerate(folds) if own == fold}
+    ranks = [_rank(unseen[at], example.right) for at, example in enumerate(found)]
+    _report(found, ranks)
+    judged = [at for at, example in enumerate(found) if example.pool.closeness.any() and example.source != "copied"]
+    confidence = _confidence(
+        [signs_of_an_answer(signals[at], unseen[at], found[at].pool) for at in judged],
+        np.array([ranks[at] > 0 for at in judged]),
+        [found[at].source for at in judged],
+    )
+    return msgspec.structs.replace(fit(lessons), confidence=confidence)
 
 
-def known_items(bench: Bench) -> Iterator[dict]:
-    """A few words copied from a chunk of each kind. Written questions lean to long replies, and these undo that."""
-    rng = random.Random(0)
-    rows = Recaller(bench.indexed.settings).memory.select(["text", "role", "block_type"]).to_pylist()
-    words_of = re.compile(r"[A-Za-z_]\w{3,}").findall
-    texts = {row["text"] for row in rows}
-    holders = Counter(word.lower() for text in texts for word in set(words_of(text)))
-
-    def picks(text: str) -> list[str]:
-        rarest = sorted(set(words_of(text)), key=lambda word: (holders[word.lower()], word))
-        start = rng.randrange(max(1, len(text.split()) - 5))
-        return rng.choice([rarest[:1], rng.sample(rarest[:8], min(3, len(rarest))), text.split()[start : start + 6]])
-
-    for kind in sorted({(row["role"], row["block_type"]) for row in rows}):
-        of_kind = sorted({row["text"] for row in rows if (row["role"], row["block_type"]) == kind})
-        picked = map(picks, rng.sample(of_kind, len(of_kind)))
-        telling = (words for words in picked if sum(all(word in text for word in words) for text in texts) <= 6)
-        yield from ({"query": " ".join(words)[:200], "words": words} for words in islice(telling, KNOWN_ITEMS_A_KIND))
+def _folds(found: list[Example]) -> list[int]:
+    """The largest group goes first, each to the fold that has least."""
+    sizes, fold_of = [0] * FOLDS, {}
+    for group, size in Counter(groups := list(map(_group, found))).most_common():
+        fold_of[group] = sizes.index(min(sizes))
+        sizes[fold_of[group]] += size
+    return [fold_of[group] for group in groups]
 
 
-def fit(data: list[Example]) -> np.ndarray:
-    """The weights under which a softmax over each pool gives its answers the most."""
+def _group(example: Example) -> str:
+    if example.source == "chat":
+        return example.question["conversation"]
+    if "said_by" in example.question or not example.right.any():
+        return example.question["query"]
+    project = example.pool.rows["project"].filter(example.right)[0].as_py()
+    return project.rpartition("/")[2].replace("-", "")
+
+
+def _rank(points: np.ndarray, right: np.ndarray) -> int:
+    return next((rank for rank, at in enumerate(np.argsort(-points)[:SHOWN], 1) if right[at]), 0)
+
+
+def _report(found: list[Example], ranks: list[int]) -> None:
+    by_kind = defaultdict(list)
+    for example, rank in zip(found, ranks, strict=True):
+        if example.source in ("chat", "copied") or "evidence" in example.question:
+            by_kind[example.source].append(rank)
+            if example.source == "written":
+                by_kind[f"written, {example.question['kind']}"].append(rank)
+    for name, own in sorted(by_kind.items()):
+        reciprocal = statistics.fmean(1 / rank if rank else 0 for rank in own)
+        print(f"{name} ({len(own)}): hit@8 {statistics.fmean(map(bool, own)):.2f}, MRR@8 {reciprocal:.3f}")
+
+
+def _confidence(signs: list[dict[str, float]], answered: np.ndarray, sources: list[str]) -> dict[str, float]:
+    """A logistic regression, moved so that its zero gives the false alarms allowed."""
+    values = np.array([list(each.values()) for each in signs])
+    counts = np.array([COUNTS["chat"] if source == "chat" else 1 for source in sources])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        total, slope = SHRINKAGE * weights @ weights, 2 * SHRINKAGE * weights
-        for signals, labels, counts in data:
-            odds = np.exp((scores := signals @ weights) - scores.max())
-            chances = odds / odds.sum()
-            right = chances[labels].sum()
-            total -= counts * np.log(right)
-            slope = slope + counts * (chances - labels * chances / right) @ signals
-        return total, slope
+        sums = values @ weights
+        total = counts @ (np.logaddexp(0, sums) - answered * sums) + SHRINKAGE * weights @ weights
+        return total, (counts * (expit(sums) - answered)) @ values + 2 * SHRINKAGE * weights
 
-    return minimize(loss, np.zeros(len(WEIGHTS)), jac=True, method="L-BFGS-B").x
+    weights = minimize(loss, np.zeros(values.shape[1]), jac=True, method="L-BFGS-B").x
+    least = np.quantile(values[answered & (np.array(sources) == "written")] @ weights, FALSE_ALARMS)
+    weights[list(signs[0]).index("constant")] -= least
+    return dict(zip(signs[0], np.round(weights, 2).tolist(), strict=True))
 
 
-def main() -> None:
+def save(fitted: Fitted) -> None:
+    """A tree to a line."""
+    head = msgspec.json.format(msgspec.json.encode({"weights": fitted.weights, "confidence": fitted.confidence}))
+    trees = b",\n".join(b"    " + msgspec.json.encode(tree) for tree in fitted.trees)
+    RANKER_FILE.write_bytes(head.removesuffix(b"\n}") + b',\n  "trees": [\n' + trees + b"\n  ]\n}\n")
+
+
+if __name__ == "__main__":
     with scratch_bench(Path(sys.argv[1])) as bench:
-        written = bench.questions + our_questions("tune") + our_questions("situations-tune")
-        machine = with_statements(bench.machine(like=bench.indexed.home))
-        data = [
-            *examples(machine, written, lambda row, asked: answers(row["text"], asked), WRITTEN),
-            *examples(
-                bench.indexed,
-                list(known_items(bench)),
-                lambda row, asked: all(word.lower() in row["text"].lower() for word in asked["words"]),
-                KNOWN_ITEM,
-            ),
-        ]
-        for machine, questions in islice(locomo(bench), 0, None, 2):
-            data += examples(
-                machine, questions, lambda row, asked: (row["session_id"], row["seq"]) in asked["turns"], CHAT
-            )
-    for name, weight in zip(WEIGHTS, fit(data), strict=True):
-        print(f'    "{name}": {weight:.1f},')
-
-
-main()
+        save(fitted_on(examples(bench)))

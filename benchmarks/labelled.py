@@ -10,15 +10,18 @@ from pathlib import Path
 from benchmarks.harness import Bench, Machine, json_lines
 from funes_assets.curate.notes import save_note
 
+_SPAN_TEXTS: dict[str, str] = {}
+"""By digest, the spans that have been met, as hashing every window of a passage is slow."""
+
 
 def our_questions(name: str) -> list[dict]:
     """Model-labelled questions over the corpus. Those named `check` are never fitted on, nor their misses read."""
     return json_lines((Path(__file__).with_name("questions") / f"{name}.jsonl").read_text(encoding="utf-8"))
 
 
-def with_statements(machine: Machine) -> Machine:
+def with_statements(machine: Machine, *more_sets: str) -> Machine:
     """Add the one-line statements that some questions ask for: as notes, or each in a short session of its own."""
-    asked = our_questions("situations-tune") + our_questions("situations-check")
+    asked = [asked for name in ("situations-tune", "situations-check", *more_sets) for asked in our_questions(name)]
     turns = []
     for number, question in enumerate(question for question in asked if question["kind"] == "statement"):
         [statement], role = question["evidence"], question["said_by"]
@@ -42,15 +45,16 @@ def _index_turns(machine: Machine, turns: list[dict]) -> None:
 
 def answers(passage: str, question: dict, label: str = "evidence") -> bool:
     """Evidence is a span's text, or its length and SHA-1, which keeps other people's words out of this project."""
-    for span in question[label]:
-        if isinstance(span, str):
-            if span in passage:
-                return True
-            continue
+    return any(_holds(passage, span) for span in question[label])
+
+
+def _holds(passage: str, span: str | dict) -> bool:
+    if isinstance(span, str):
+        return span in passage
+    if (digest := span["sha1"]) not in _SPAN_TEXTS:
         windows = (passage[at : at + span["len"]] for at in range(len(passage) - span["len"] + 1))
-        if any(hashlib.sha1(window.encode()).hexdigest() == span["sha1"] for window in windows):
-            return True
-    return False
+        _SPAN_TEXTS.update((digest, text) for text in windows if hashlib.sha1(text.encode()).hexdigest() == digest)
+    return digest in _SPAN_TEXTS and _SPAN_TEXTS[digest] in passage
 
 
 def rank_of_answer(passages: list[str], question: dict, label: str = "evidence") -> int:

@@ -27,7 +27,7 @@ LEADING_WINDOWS = 4
 MAX_LISTED_CHUNKS = 5000
 _LISTED = ("chunk_id", "text_hash", "ts_ms")
 _PLACING = ("session_id", "seq", "block_id", "block_chars", "project", "agent")
-_POOLED = (*_LISTED, *_PLACING, "text", "block_type", "role", "failed")
+_POOLED = (*_LISTED, *_PLACING, "text", "block_type", "role", "failed", "start", "tool_use_id")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Pool:
     """Of that window, or 0."""
     next_prompt: list[int | None]
     """For a row that ends an exchange, the chunk that the person answered it with."""
+    progress: NDArray[np.float64]
+    """For each row, the prompts and the replies of its session so far. Not a number outside the leaders' sessions."""
     vectors: int
 
 
@@ -109,12 +111,12 @@ def gather(
 
 def _pool(rows: pa.Table, outlined: dict[str, Outline], matches: pa.Table, windows: pa.Table, vectors: int) -> Pool:
     replies = pc.and_(pc.equal(rows["block_type"], "text"), pc.equal(rows["role"], "assistant")).to_pylist()
+    placed = list(zip(rows["chunk_id"].to_pylist(), map(outlined.get, rows["session_id"].to_pylist()), strict=True))
     next_prompt = [
-        outline.next_prompt(chunk_id) if is_reply and (outline := outlined.get(name)) else None
-        for is_reply, chunk_id, name in zip(
-            replies, *rows.select(["chunk_id", "session_id"]).to_pydict().values(), strict=True
-        )
+        outline.next_prompt(chunk_id) if is_reply and outline else None
+        for is_reply, (chunk_id, outline) in zip(replies, placed, strict=True)
     ]
+    progress = [outline.progress(chunk_id) if outline else (np.nan, np.nan) for chunk_id, outline in placed]
     hashes = rows["text_hash"]
     distances = _first_by_text(hashes, windows, "_distance", np.inf)
     # As a share of the farthest distance, it means the same for models that pack their vectors tightly.
@@ -125,6 +127,7 @@ def _pool(rows: pa.Table, outlined: dict[str, Outline], matches: pa.Table, windo
         closeness=np.clip(1 - distances / farthest, 0, 1),
         cosine=np.clip(1 - distances, 0, 1),
         next_prompt=next_prompt,
+        progress=np.array(progress, np.float64).reshape(-1, 2),
         vectors=vectors,
     )
 

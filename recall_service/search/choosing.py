@@ -26,6 +26,7 @@ _LABELS = ("chunk_id", "session_id", "block_id", "block_type", "seq", "role", "t
 def choose(request: RecallRequest, pool: Pool, signals: Signals, scores: Scores, asker: Asker) -> list[Chosen]:
     rows, own, timed = pool.rows, asker.perhaps_own(pool.rows), request.half_life_days > 0
     scores = scores + PROJECT_BONUS * (rows["project"].to_numpy() == asker.project) - OWN_SESSION_PENALTY * own
+    scores += ranking.recency(rows["ts_ms"].to_numpy(), request.half_life_days)
     idle = signals.prose & (signals.word_share < 1 - 1e-6)
     idle[idle] = [is_acknowledgement(signals.texts[place]) for place in np.flatnonzero(idle)]
     scores[idle] -= np.ptp(scores) + 100
@@ -43,9 +44,6 @@ def choose(request: RecallRequest, pool: Pool, signals: Signals, scores: Scores,
             earlier=place in earlier,
             current=place in later and place not in earlier,
             own_session=bool(own[place]),
-            points=float(scores[place]),
-            cosine=float(pool.cosine[place]),
-            word_share=float(signals.word_share[place]),
         )
         for place, row in zip(best, labels, strict=True)
     ]

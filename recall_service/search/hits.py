@@ -46,11 +46,6 @@ class Chosen(NamedTuple):
     earlier: bool = False
     current: bool = False
     own_session: bool = False
-    points: float = 0
-    """The score as a log of odds."""
-    cosine: float = 0
-    """0 if it is not among the closest."""
-    word_share: float = 0
 
 
 def as_hits(memory: Memory, chosen: Sequence[Chosen], neighbors: int, outlines: Outlines | None = None) -> list[Hit]:

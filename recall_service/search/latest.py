@@ -1,80 +1,90 @@
-"""The latest word first. Passages on the leading subject trade places among themselves, and no other hit moves."""
+"""The latest word first: what follows the best matches in their project gains on them, and a change gains most."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recall_service.search.candidates import Pool, Scores
-from recall_service.search.ranking import JUST_APART, WEIGHTS
-from recall_service.search.signals import Signals
+from recall_service.search.ranking import JUST_APART
+from recall_service.search.signals import Flags, Signals, same
 from recall_service.search.wording import CHANGE, CORRECTION
 from recall_service.store.projects import NO_PROJECT
+from recall_service.store.schema import NOTE
 
 LEADERS = 3
-SUBJECT_PASSAGES = 10
 # How far below the leader a passage may lie: in its session, or anywhere in its project if it tells of a change.
-NEAR_POINTS, CHANGE_POINTS = 4.0, 9.0
+NEAR_POINTS, CHANGE_POINTS = 3.0, 9.0
 ALIKE, HALF_ALIKE = 0.7, 0.5
 """On the same subject: this share of the leader's match by words, or the lesser one by words and by meaning."""
-LATEST_BONUS, CHANGE_BONUS = 4.0, 0.5
-UNSTATED_TENSE = 0.1
-"""The share of those bonuses for a query, such as bare keywords, that does not say which time it means."""
+LATER_BONUS, CHANGE_BONUS = 1.0, 2.0
+FEW_PASSAGES = 8
+"""Where so few speak of a subject, a change is the news. In a long piece of work nearly every reply tells of one."""
+PERSONS_ROLES = ("user", NOTE)
 ONE_POINT_CHARS = 400
 """A correction of a reply this short is about what the reply says, whatever words it uses."""
 
 
 def latest_first(scores: Scores, pool: Pool, signals: Signals) -> tuple[Scores, dict[int, list[int]]]:
     """The new scores, and for each passage the places of the later ones that may have overtaken it."""
-    asking, scores = signals.asking, scores.copy()
-    strength = 1.0 if asking.present else 0.0 if asking.past or asking.why else UNSTATED_TENSE
-    corrections = _corrections(scores, pool, signals)
-    # A decision is often reversed in a line, so brevity does not count against what may be the last word.
-    brevity = signals.statement * -signals.values["length_of_prose"]
-    merits = scores + strength * WEIGHTS["length_of_prose"] * brevity
-    subject, changes = _subject(merits, pool, signals)
-    if len(subject) > 1:
-        # The passage that a question echoes is often the stale one, so a change makes up most of that lead.
-        behind = merits[subject].max() - merits[subject]
-        changed = changes * (CHANGE_BONUS + behind - np.minimum(behind / 2, NEAR_POINTS))
-        pull = merits[subject] + strength * (np.linspace(0, LATEST_BONUS, len(subject)) + changed)
-        scores[subject[np.argsort(-pull, kind="stable")]] = -np.sort(-scores[subject])
-    turns = list(
-        zip(pool.rows["session_id"].take(subject).to_pylist(), pool.rows["seq"].take(subject).to_pylist(), strict=True)
-    )
-    overtaking = {
-        int(place): [
-            int(subject[later])
-            for later in range(at + 1, len(subject))
-            if turns[later] != turns[at] and (changes[later] or scores[subject[later]] > scores[place])
-        ]
-        for at, place in enumerate(subject)
-    }
+    if not signals.prose.any():
+        return scores, {}
+    corrections, subject = _corrections(scores, pool, signals), _Subject(scores, pool, signals)
+    scores = subject.as_it_stands() if signals.asking.present else scores.copy()
+    overtaking = subject.overtaking(scores)
     for corrected, correction in corrections:
         overtaking.setdefault(corrected, []).append(correction)
-        if not asking.past and scores[correction] < scores[corrected]:
+        if not signals.asking.past and scores[correction] < scores[corrected]:
             scores[correction], scores[corrected] = scores[corrected], scores[corrected] - JUST_APART
     return scores, overtaking
 
 
-def _subject(scores: Scores, pool: Pool, signals: Signals) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """What was said on the leading subject, oldest first, and which of it tells of a change."""
-    ranked = np.argsort(-scores, kind="stable")
-    leader = next((place for place in ranked[:LEADERS] if signals.prose[place]), None)
-    if leader is None:
-        return np.zeros(0, np.intp), np.zeros(0, bool)
-    ts_ms, seq, sessions, projects = (pool.rows[name].to_numpy() for name in ("ts_ms", "seq", "session_id", "project"))
-    behind = scores[leader] - scores
-    changes = (ts_ms > ts_ms[leader]) | ((ts_ms == ts_ms[leader]) & (seq > seq[leader]))
-    together = (sessions == sessions[leader]) | ((projects == projects[leader]) & (projects != NO_PROJECT))
-    in_reach = behind < CHANGE_POINTS
-    in_reach[ranked[:LEADERS]] = True
-    words, meaning = (values / (values[leader] or np.inf) for values in (signals.word_share, pool.closeness))
-    alike = (words >= ALIKE) | (np.minimum(words, meaning) >= HALF_ALIKE) | ((meaning >= ALIKE) & (not words.any()))
-    changes &= signals.prose & together & in_reach & alike
-    changes[changes] = [bool(CHANGE.search(signals.texts[place])) for place in np.flatnonzero(changes)]
-    belongs = changes | (signals.prose & (sessions == sessions[leader]) & (behind < NEAR_POINTS))
-    subject = ranked[belongs[ranked]][:SUBJECT_PASSAGES]
-    subject = subject[np.lexsort((seq[subject], ts_ms[subject]))]
-    return subject, changes[subject]
+class _Subject:
+    """The best prose, and how the other passages stand to it."""
+
+    def __init__(self, scores: Scores, pool: Pool, signals: Signals) -> None:
+        self._scores, self._pool, self._signals, self._follows = scores, pool, signals, _follows(pool)
+        self._leader = leader = int(np.argmax(np.where(signals.prose, scores, -np.inf)))
+        self._behind = np.where(signals.prose, scores[leader] - scores, np.inf)
+        words, meaning = (values / (values[leader] or np.inf) for values in (signals.word_share, pool.closeness))
+        self._likeness = np.minimum(1, ((words + meaning) / 2 if pool.closeness.any() else words) / ALIKE)
+        alike = (words >= ALIKE) | (np.minimum(words, meaning) >= HALF_ALIKE) | ((meaning >= ALIKE) & (not words.any()))
+        self._alike = alike & (self._behind < CHANGE_POINTS)
+        self._changes = self._tell_of_change(self._alike & self._follows[:, leader])
+
+    def as_it_stands(self) -> Scores:
+        scores, leader = self._scores.copy(), self._leader
+        if self._changes.any() and self._alike.sum() <= FEW_PASSAGES:
+            # The passage that a question echoes is often the stale one, however far it leads.
+            last = np.argmax(self._changes * (1 + self._follows.sum(axis=1)))
+            scores[last], scores[leader] = scores[leader], scores[leader] - JUST_APART
+            return scores
+        # A passage gains by the share of the odds that lies with earlier ones.
+        odds = np.exp(-self._behind)
+        gain = (self._behind < CHANGE_POINTS) * self._likeness * (self._follows @ odds) / odds.sum()
+        by_person = np.isin(self._pool.rows["role"].to_numpy(), PERSONS_ROLES)
+        if self._signals.asking.wish and by_person[leader]:
+            gain *= by_person  # What an agent did later does not change what the person wants.
+        may_matter = gain * (LATER_BONUS + CHANGE_BONUS) > np.maximum(self._behind - NEAR_POINTS, 0)
+        scores += gain * (LATER_BONUS + CHANGE_BONUS * self._tell_of_change(may_matter))
+        return scores
+
+    def overtaking(self, scores: Scores) -> dict[int, list[int]]:
+        sessions = self._pool.rows["session_id"].to_numpy()
+        belongs = self._changes | ((sessions == sessions[self._leader]) & (self._behind < NEAR_POINTS))
+        overtakes = self._follows & (self._changes[:, None] | (self._alike[:, None] & (scores[:, None] > scores)))
+        return {place: np.flatnonzero(overtakes[:, place]).tolist() for place in np.flatnonzero(belongs).tolist()}
+
+    def _tell_of_change(self, among: Flags) -> Flags:
+        told = among.copy()
+        told[among] = [bool(CHANGE.search(self._signals.texts[place])) for place in np.flatnonzero(among)]
+        return told
+
+
+def _follows(pool: Pool) -> Flags:
+    """Whether the chunk of each row is from a later turn than that of each column, in its session or its project."""
+    ts_ms, seq = pool.rows["ts_ms"].to_numpy(), pool.rows["seq"].to_numpy()
+    in_session, in_project = same(pool.rows["session_id"]), same(pool.rows["project"])
+    in_project &= pool.rows["project"].to_numpy() != NO_PROJECT
+    follows: Flags = np.where(in_session, seq[:, None] > seq, in_project & (ts_ms[:, None] > ts_ms))
+    return follows
 
 
 def _corrections(scores: Scores, pool: Pool, signals: Signals) -> list[tuple[int, int]]:

@@ -51,6 +51,11 @@ class Outline:
         is_answered = after < len(self._prompts) and self._last_reply(head) == self.ids[head]
         return self.ids[self._prompts[after]] if is_answered else None
 
+    def progress(self, chunk_id: int) -> tuple[int, int]:
+        """How many prompts and how many replies the session has had by this chunk."""
+        at = self._places.get(chunk_id, -1)
+        return bisect_right(self._prompts, at), bisect_right(self._replies, at)
+
     def outcomes(self, chunk_id: int) -> list[int]:
         """The rest of its block, both ends of a call's output, and what the agent or the person said next."""
         if (at := self._places.get(chunk_id)) is None:

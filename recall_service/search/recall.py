@@ -13,7 +13,7 @@ from recall_service.browse.catalog import resolve_session
 from recall_service.browse.project_names import project_hint
 from recall_service.browse.replies import EMPTY
 from recall_service.errors import ModelUnavailable
-from recall_service.search import judging, ranking
+from recall_service.search import judging
 from recall_service.search.asker import Asker, find_asker, with_project_named
 from recall_service.search.candidates import (
     NO_VECTORS,
@@ -29,6 +29,7 @@ from recall_service.search.choosing import choose, with_superseding_notes
 from recall_service.search.hits import Chosen, as_hits
 from recall_service.search.mentions import file_history
 from recall_service.search.outlines import outlines_of
+from recall_service.search.ranker import load_ranker
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.search.signals import read_signals
 from recall_service.search.words import Words, plain_query, read_query
@@ -136,8 +137,8 @@ class Recaller:
                 hint = project_hint(self.memory, request.filters.project)
                 remarks.append(f"Nothing passes these filters. {hint or '`funes status` lists the agents and hosts.'}")
             return [], True
-        signals = read_signals(request.query, words.terms, pool)
-        scores = ranking.score(signals, pool, request.half_life_days)
+        signals = read_signals(words.corrected(request.query), words.terms, pool)
+        scores = load_ranker().points(signals.values)
         weak = judging.is_weak(signals, scores, pool, scoped=bool(request.file or request.session_id))
         if request.candidates if request.rerank is None else request.rerank:
             scores = self._reranked(request, pool, scores, remarks)

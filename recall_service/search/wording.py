@@ -3,7 +3,12 @@
 import re
 from typing import NamedTuple
 
+_WHY = re.compile(r"\bwhy\b")
 _FACT = re.compile(r"\s*(?:what|which|how (?:many|much|long|big))\b")
+_DETAIL = re.compile(
+    r"\b(?:which|how (?:many|much|long)|version|hash|value|name|line|file|command|output|print|return|says?\b|said)"
+)
+_WISH = re.compile(r"\b(?:user|should|may|prefer\w*|want\w*|like|ask(?:ed)?|told|request(?:ed)?|i|me|my)\b")
 _TROUBLE = re.compile(
     r"error|fail|fatal|panic|exception|not found|cannot|can['’]t|unable|undefined|denied|refused|no such|invalid"
     r"|unexpected|crash|broke|\bbug|\bfix"
@@ -33,12 +38,20 @@ ACKNOWLEDGEMENT = re.compile(
     r"|you['’]re welcome)\b)*\W*"
 )
 ACKNOWLEDGEMENT_CHARS = 40
+MESSAGE_WORDS = 4
 
 
 class Asking(NamedTuple):
     why: bool
     fact: bool
+    detail: bool
+    """Whether it asks for the kind of thing that a command prints."""
+    wish: bool
+    """Whether it asks what the person wants."""
     trouble: bool
+    is_question: bool
+    quotes: bool
+    """Whether it may be a pasted message."""
     past: bool
     present: bool
     """Whether it asks how things stand."""
@@ -46,13 +59,18 @@ class Asking(NamedTuple):
 
 def read_asking(query: str) -> Asking:
     query = query.lower()
-    why, outcome = query.lstrip().startswith("why"), bool(_OUTCOME.search(query))
+    why, outcome = bool(_WHY.search(query)), bool(_OUTCOME.search(query))
+    trouble, is_question = bool(_TROUBLE.search(query)), query.rstrip().endswith("?")
     past = not outcome and bool(_PAST.search(query))
     standing = bool(_DECISION.search(query) or (_PRESENT_TENSE.search(query) and not _PAST_TENSE.search(query)))
     return Asking(
         why=why,
         fact=bool(_FACT.match(query)),
-        trouble=bool(_TROUBLE.search(query)),
+        detail=bool(_DETAIL.search(query)),
+        wish=bool(_WISH.search(query)),
+        trouble=trouble,
+        is_question=is_question,
+        quotes=trouble or (not is_question and len(query.split()) >= MESSAGE_WORDS),
         past=past,
         present=outcome or (standing and not past and not why),
     )

@@ -47,6 +47,9 @@ class Words:
     terms: list[Term]
     corrections: dict[str, str]
 
+    def corrected(self, text: str) -> str:
+        return re.sub(r"\w+", lambda word: self.corrections.get(word[0].lower(), word[0]), text)
+
 
 def read_query(chunks: lance.LanceDataset, text: str, *, correct_typos: bool = True) -> Words:
     telling = _ASKING.sub(" ", text)
