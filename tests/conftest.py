@@ -39,6 +39,7 @@ def bare_environment(tmp_path_factory, find_program):
                 patch.delenv(name)
         patch.setenv("PATH", str(programs))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("session-home")))
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in every process that imports numpy.
         patch.setenv("XDG_CACHE_HOME", str(CACHE))
         patch.setenv("HF_HUB_CACHE", str(CACHE / "huggingface" / "hub"))
         yield

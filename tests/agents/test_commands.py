@@ -157,6 +157,7 @@ def test_a_read_only_host_indexes_nothing_and_stays_read_only(host, new_host, re
     assert second["sessions"] == 1 and read_bindings(reader.settings)[0].read_only
 
 
+@pytest.mark.slow
 def test_reminders_are_on_at_first_and_extras_stay_as_last_chosen(host):
     flags = ([], ["--no-reminders", "--instructions"], [], ["--brief"])
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 POINTS = {"index": 7, "embed": 5, "push": 8, "pull": 8, "reembed": 6, "scrub": 8, "forget": 8}
-QUICK = {("index", 3), ("forget", 2)}
+QUICK = {("forget", 2)}
 
 
 @pytest.mark.parametrize(

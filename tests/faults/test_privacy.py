@@ -48,6 +48,7 @@ def readable(file):
     return b"\n".join(parts).decode(errors="replace")
 
 
+@pytest.mark.slow
 def test_no_text_or_secret_is_left_outside_the_tables_even_by_runs_that_fail(host, tmp_path, tiny_model, scanner):
     (temporary := tmp_path / "tmp").mkdir()
     host.variables |= {"TMPDIR": str(temporary), "FUNES_EMBEDDING_MODEL": tiny_model()}

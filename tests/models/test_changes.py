@@ -142,6 +142,7 @@ def test_a_state_that_never_was_is_refused(settings, state):
         rollback(settings, state)
 
 
+@pytest.mark.slow
 def test_the_commands_change_list_and_return(settings, new_host, tiny_model):
     host = new_host("desk", FUNES_HOME=str(settings.home), FUNES_CACHE_DIR=str(settings.cache_dir))
     tiny_model(1, width=16)

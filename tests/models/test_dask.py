@@ -45,6 +45,7 @@ def vectors_after(settings, **options):
     return memory.vectors(report.model).to_table().sort_by("chunk_id").to_pylist()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_nothing_and_the_vectors_are_the_local_ones(
     cluster, configured, tiny_model, tmp_path, monkeypatch
 ):

@@ -3,6 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from funes_assets.embedding.change import reembed, rollback
 from funes_assets.embedding.fill import embed_pending
 from recall_service.search.recall import Recaller
@@ -18,6 +20,7 @@ def best(recaller):
     return recaller.recall(RecallRequest(query="doctor gave medicine")).hits[0].text
 
 
+@pytest.mark.slow
 def test_recalls_on_two_hosts_stay_right_throughout_a_change_and_its_rollback(peer, folder):
     desk, laptop = peer("desk").bind(folder), peer("laptop").bind(folder)
     for host, texts in ((laptop, [ANSWER]), (desk, FILLER)):

@@ -24,6 +24,7 @@ def published(new_host, remote):
     return sorted(block.text for block in Memory(settings.memory_dir).blocks())
 
 
+@pytest.mark.slow
 def test_a_note_made_on_one_host_is_read_on_a_read_only_one_until_it_is_deleted(host, new_host, tmp_path):
     reader = new_host("reader")
     bind(host.settings, str(tmp_path / "remote"))

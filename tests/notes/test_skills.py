@@ -39,6 +39,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes().decode() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_skill_published_after_an_outage_is_installed_on_a_read_only_host_and_not_run(hub, host, new_host, folder):
     laptop = new_host("laptop", HF_TOKEN=hub.read_token)
     (laptop.home / ".claude").mkdir()

@@ -197,6 +197,7 @@ def test_a_failed_export_never_stops_local_indexing(amp, host, fault, advice):
     assert not latest_check(host.settings, "amp_threads", "all_exported").passed
 
 
+@pytest.mark.slow
 def test_a_fresh_machine_each_night_exports_and_publishes_only_what_changed(amp, new_host, tmp_path):
     def night(number):
         box = new_host(f"night-{number}", FUNES_HOST="box").settings

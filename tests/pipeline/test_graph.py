@@ -118,6 +118,7 @@ def test_a_host_that_publishes_nothing_has_a_good_night_and_claims_no_scan(host,
     assert bool(latest_check(host.settings, "pulled_segments", "remote_was_read")) == (bound == "read-only")
 
 
+@pytest.mark.slow
 def test_a_failed_pull_never_stops_local_indexing(host, remote):
     remote.rename(remote.with_name("unplugged"))
     host.write_session("one")
@@ -180,6 +181,7 @@ def test_a_missing_scanner_is_named_in_the_log_with_the_remedy(host, remote, sca
     assert not latest_metadata(host.settings, "gated_segments")
 
 
+@pytest.mark.slow
 def test_an_upload_that_meets_an_outage_is_retried_by_night_but_not_at_the_terminal(host, remote, monkeypatch):
     outages, real = [Offline("No answer."), Offline("No answer.")], push.publish
 

@@ -70,6 +70,7 @@ def test_with_no_history_it_says_where_it_looked_and_creates_nothing(host):
     assert not host.settings.home.exists()
 
 
+@pytest.mark.slow
 def test_an_import_is_said_to_stay_at_home_until_it_is_adopted(host, new_host):
     other = new_host("old")
     path = other.transcript(other.write_session("from the old laptop"))
@@ -108,6 +109,7 @@ def test_without_the_model_words_are_indexed_and_the_reason_is_given(host):
     assert texts(host.settings) == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_first_runs_at_once_all_work(host):
     for number in range(20):
         host.write_session(f"question {number}", f"answer {number}")
@@ -146,6 +148,7 @@ def start_long_embedding(host):
     return process, os.fdopen(terminal, "rb", buffering=0)
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_is_done(host):
     process, terminal = start_long_embedding(host)
 
@@ -160,6 +163,7 @@ def test_ctrl_c_keeps_what_is_done(host):
     assert 0 < pending_by_agent(host.settings)["claude"] < 6000
 
 
+@pytest.mark.slow
 def test_a_run_cut_off_by_a_power_failure_blocks_nothing_and_is_closed(host):
     process, terminal = start_long_embedding(host)
     with terminal:

@@ -60,6 +60,7 @@ def fleet_member(host, tmp_path):
     return host
 
 
+@pytest.mark.slow
 def test_each_agent_shows_its_own_numbers_and_only_when_it_was_worked_on(host):
     assert not tick(host.settings)
     host.write_session("one", "two")
@@ -92,6 +93,7 @@ def test_a_format_is_no_agent_and_what_it_brings_is_embedded(host, new_host):
     assert (summary.embedded, summary.vectors_pending, known_agents(host)) == (1, 0, ["homemade"])
 
 
+@pytest.mark.slow
 def test_a_backfill_reads_only_its_partitions_and_the_indexes_follow(host, monkeypatch):
     monkeypatch.setattr("funes_assets.resources.OBSERVE_EVERY_S", 0)
     host.write_session("one")
@@ -111,6 +113,7 @@ def test_a_backfill_reads_only_its_partitions_and_the_indexes_follow(host, monke
     assert stale(host.settings) == set() and not tick(host.settings)
 
 
+@pytest.mark.slow
 def test_a_fleets_model_changes_only_when_asked_and_agent_by_agent_leaves_no_false_mark(fleet_member, tiny_model):
     host, change = fleet_member, configured(vectors={"change_model": True})
     old = model_of(host)
@@ -127,6 +130,7 @@ def test_a_fleets_model_changes_only_when_asked_and_agent_by_agent_leaves_no_fal
     assert {names[-1] for names in partitions(host.settings, "vectors", "fingerprint").values()} == {new}
 
 
+@pytest.mark.slow
 def test_on_an_unbound_host_index_moves_to_a_new_model_and_the_sensor_does_not(host, tiny_model):
     host.write_session("one")
     index(host.settings)
@@ -141,6 +145,7 @@ def test_on_an_unbound_host_index_moves_to_a_new_model_and_the_sensor_does_not(h
     assert (summary.embedded, summary.model_is_stale, stale(host.settings)) == (2, False, set())
 
 
+@pytest.mark.slow
 def test_after_a_rollback_vectors_name_the_model_in_force_and_what_was_built_on_them_is_stale(fleet_member, tiny_model):
     settings, old = fleet_member.settings, model_of(fleet_member)
     reembed(settings, tiny_model(seed=1))
@@ -155,6 +160,7 @@ def test_after_a_rollback_vectors_name_the_model_in_force_and_what_was_built_on_
     assert stale(settings) == {"search_indexes", "gated_segments"}
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_load_fails_its_step_and_no_other(host, tmp_path):
     host.write_session("one")
     index(host.settings)
@@ -168,6 +174,7 @@ def test_a_model_that_cannot_load_fails_its_step_and_no_other(host, tmp_path):
     assert latest_metadata(host.settings, "search_indexes") == {"chunks": 2, "vectors": 2}
 
 
+@pytest.mark.slow
 def test_a_night_with_amp_signed_out_fails_and_an_exported_thread_is_counted(amp, host):
     amp.write("T-1", "question", "answer")
     amp.set(signed_out=True)
@@ -207,6 +214,7 @@ def test_the_sensor_tries_a_failed_run_again_at_once_and_then_within_minutes(hos
     assert len({first.run_key, second.run_key, third.run_key}) == 3 and texts(host.settings) == ["one"]
 
 
+@pytest.mark.slow
 def test_journalled_work_is_reported_once_and_added_up(fleet_member):
     settings = fleet_member.settings
     for text in ("three", "four"):

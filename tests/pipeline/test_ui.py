@@ -61,6 +61,7 @@ def serving(start):
                 os.killpg(process.pid, SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_port_in_use_gets_one_message(host):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = host.attempt("ui", "--port", taken.getsockname()[1])

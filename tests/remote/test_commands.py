@@ -26,6 +26,7 @@ def test_a_binding_that_would_upload_history_lists_it_and_asks(peer, folder):
     assert (folder.files(), stat.S_IMODE(Path(folder.name).stat().st_mode)) == ({}, 0o700)
 
 
+@pytest.mark.slow
 def test_two_hosts_share_forget_and_part(peer, hub, dataset):
     desk = peer("desk").write("the queue lost jobs").write("zanzibar", session_id="doomed").embed().bind(dataset)
     laptop = peer("laptop").write("my own", session_id="s3").bind(dataset)

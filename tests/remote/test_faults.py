@@ -24,6 +24,7 @@ from tests.support.scanner_fixtures import trufflehog_only
 QUICK = {"FUNES_GATE_SCANNERS": "builtin"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["folder", "dataset"])
 def test_eight_hosts_at_once_lose_and_double_nothing(peer, request, kind):
     remote = request.getfixturevalue(kind)
@@ -147,6 +148,7 @@ def test_a_lost_segment_deletes_nothing_and_its_writer_sends_it_again(peer, fold
     assert folder.texts() == ["one"]
 
 
+@pytest.mark.slow
 def test_pushes_merge_small_segments_and_a_reader_loses_nothing(peer, hub, dataset, monkeypatch):
     monkeypatch.setattr("funes_assets.publish.push.MAX_SMALL_SEGMENTS", 3)
     desk, laptop = peer("desk", **QUICK).bind(dataset), peer("laptop").bind(dataset, read_only=True)
@@ -191,6 +193,7 @@ def test_a_merge_neither_uploads_nor_drops_a_row_that_is_now_flagged(peer, hub, 
     assert len(hub.repos["acme/memory"].large_files) == 4
 
 
+@pytest.mark.slow
 def test_a_store_with_no_lock_is_never_merged(peer, s3, monkeypatch):
     monkeypatch.setattr("funes_assets.publish.push.MAX_SMALL_AFTER_UPKEEP", 1)
     desk = peer("desk", **QUICK).bind(s3)

@@ -251,8 +251,9 @@ class Fleet(RuleBasedStateMachine):
             self.push(name, None)
 
 
+@pytest.mark.parametrize("count", [3, pytest.param(8, marks=pytest.mark.slow)])
 @pytest.mark.usefixtures("no_indexes_or_scanners")
-def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock):
+def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock, count):
     first = Fleet(root := tmp_path / "fleet", clock)
     for name in NAMES:
         first.write(name, "shop", "new", 1)
@@ -262,4 +263,4 @@ def test_any_sequence_loses_nothing_and_leaks_nothing(tmp_path, clock):
     first.pull("desk")
     first.write("desk", "bank", "new", 1)
 
-    run_sequences(root, lambda: Fleet(root, clock, first.model), usual_count=8)
+    run_sequences(root, lambda: Fleet(root, clock, first.model), usual_count=count)

@@ -83,6 +83,7 @@ def test_a_push_that_crosses_a_forget_cleans_up_after_itself(peer, hub, dataset)
     assert (dataset.texts(), len(dataset.rows("vectors/"))) == (["stays"], 1)
 
 
+@pytest.mark.slow
 def test_any_writer_finishes_an_erasure_where_there_is_no_lock(peer, s3, monkeypatch):
     desk = peer("desk").write(WORD, session_id="doomed").write("stays").embed().bind(s3)
     desk.push()

@@ -32,6 +32,7 @@ def let_anyone_read(ask_s3, resource):
     ask_s3("put_bucket_policy", Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opened_by", ["policy", "ACL"])
 def test_a_public_bucket_is_refused_unless_the_owner_says_so(peer, s3, ask_s3, opened_by):
     ask_s3("create_bucket", ACL="public-read" if opened_by == "ACL" else "private")
@@ -59,6 +60,7 @@ def test_a_bucket_that_becomes_public_gets_nothing_more(peer, s3, ask_s3):
     assert s3.texts() == ["one"]
 
 
+@pytest.mark.slow
 def test_a_public_bucket_is_known_before_it_holds_any_file_of_ours(settings, s3, ask_s3):
     ask_s3("create_bucket")
     let_anyone_read(ask_s3, s3.name.split("/")[2] + "/*")
@@ -66,6 +68,7 @@ def test_a_public_bucket_is_known_before_it_holds_any_file_of_ours(settings, s3,
     assert open_remote(settings, s3.name).head().public
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variable", ["AWS_REGION", "AWS_DEFAULT_REGION"])
 def test_a_bucket_is_made_in_the_region_that_is_set(settings, s3, ask_s3, monkeypatch, variable):
     monkeypatch.setenv(variable, "eu-west-1")
@@ -75,6 +78,7 @@ def test_a_bucket_is_made_in_the_region_that_is_set(settings, s3, ask_s3, monkey
     assert ask_s3("get_bucket_location")["LocationConstraint"] == "eu-west-1"
 
 
+@pytest.mark.slow
 def test_a_store_is_found_at_its_endpoint_without_the_variable(settings, s3, monkeypatch):
     first = open_remote(settings, s3.name)
     first.create()
@@ -116,6 +120,7 @@ def test_the_s3_client_is_told_not_to_ask_a_metadata_address():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "true\n"
 
 
+@pytest.mark.slow
 def test_a_missing_bucket_and_missing_credentials_are_told_apart(peer, s3, monkeypatch):
     with pytest.raises(RemoteMissing):
         peer("reader").bind(s3, read_only=True)
@@ -125,6 +130,7 @@ def test_a_missing_bucket_and_missing_credentials_are_told_apart(peer, s3, monke
         peer("desk").bind(s3)
 
 
+@pytest.mark.slow
 def test_an_empty_file_on_s3_costs_only_itself(peer, s3):
     import s3fs
 

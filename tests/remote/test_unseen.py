@@ -177,6 +177,7 @@ def test_files_from_a_clock_that_was_fast_are_erased_too(peer):
     assert not desk.holds(WORD)
 
 
+@pytest.mark.slow
 def test_turns_that_were_not_indexed_yet_are_shown_and_erased(host):
     doomed = host.write_session(WORD)
     host.run("index", "--no-embed")

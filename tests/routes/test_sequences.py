@@ -192,8 +192,9 @@ class Team(RuleBasedStateMachine):
         self.push("desk"), self.push(("laptop", "bob")[self.step % 2])
 
 
+@pytest.mark.parametrize("count", [1, pytest.param(4, marks=pytest.mark.slow)])
 @pytest.mark.usefixtures("no_indexes_or_scanners")
-def test_no_sequence_tells_a_remote_of_what_was_not_routed_to_it(tmp_path, clock, monkeypatch):
+def test_no_sequence_tells_a_remote_of_what_was_not_routed_to_it(tmp_path, clock, monkeypatch, count):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("funes_assets.curate.notes.embed_pending", lambda *_, **__: None)
     monkeypatch.setattr("funes_assets.curate.notes.rescan", lambda *_: 0)
@@ -205,4 +206,4 @@ def test_no_sequence_tells_a_remote_of_what_was_not_routed_to_it(tmp_path, clock
         first.write(name, "acme/b", "new", 0), first.write(name, "me/c", "new", 0), first.push(name)
         first.write(name, "acme/a", "new", 0), first.write(name, "me/c", "new", 0)
 
-    run_sequences(root, lambda: Team(root, clock, first.model), usual_count=4)
+    run_sequences(root, lambda: Team(root, clock, first.model), usual_count=count)

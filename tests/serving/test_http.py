@@ -29,6 +29,7 @@ def client(settings, memory, serve):
         yield client
 
 
+@pytest.mark.slow
 def test_the_command_answers_like_the_cli_logs_no_query_and_stops_at_ctrl_c(host, memory, serve_command):
     put_blocks(memory, session("Why drop the queue?", "Postgres does it."))
     process, url = serve_command
@@ -127,6 +128,7 @@ def test_recalls_are_counted_under_known_names_only(client, settings):
     assert {name: sum(days.values()) for name, days in read_counts(settings).items()} == {"codex": 2, "unknown": 1}
 
 
+@pytest.mark.slow
 def test_sixteen_clients_get_answers_while_rows_are_written_and_erased(client, memory):
     paths = ["recall?q=queue", "sessions", "scan?text=queue", "get?session_id=s1", "sketch?session_id=s1"]
 

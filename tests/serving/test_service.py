@@ -116,6 +116,7 @@ def test_a_later_install_elsewhere_replaces_it(funes_home, monkeypatch):
     assert eventually(lambda: not services(funes_home))
 
 
+@pytest.mark.slow
 def test_clients_do_without_a_stuck_service_which_is_reported_and_can_be_stopped(funes_home, host, open_agent):
     agent = open_agent()
     agent.read()

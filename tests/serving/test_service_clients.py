@@ -70,6 +70,7 @@ def test_commands_print_the_same_through_the_service_and_each_under_its_own_surr
     assert served(host, "sessions", "--limt", "1")[0] == 2
 
 
+@pytest.mark.slow
 def test_agents_share_one_service_keep_their_own_names_and_outlive_it(host, memory, open_agent):
     put_blocks(memory, session("Why drop the queue?", session_id="first"))
     agents = [open_agent("--agent", name, FUNES_AUTHOR=f"{name}'s owner") for name in ("pi", "codex", "amp")]

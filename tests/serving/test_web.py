@@ -13,6 +13,7 @@ from recall_service.sync.pull import pull
 from recall_service.times import DAY_MS
 from tests.support.blocks import MORNING_MS, block, session
 
+pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
 

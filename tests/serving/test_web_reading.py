@@ -7,6 +7,7 @@ from recall_service.times import DAY_MS
 from tests.support.blocks import MORNING_MS, block, session
 from tests.support.work import ask, call, edit, run, say, store
 
+pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
 

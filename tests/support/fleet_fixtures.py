@@ -82,6 +82,6 @@ def s3(request, monkeypatch):
     return View(f"s3://{root}", files)
 
 
-@pytest.fixture(params=["folder", "dataset", "s3"])
+@pytest.fixture(params=["folder", "dataset", pytest.param("s3", marks=pytest.mark.slow)])
 def any_remote(request):
     return request.getfixturevalue(request.param)

@@ -92,6 +92,7 @@ def test_overlapping_pieces_join_into_the_text_that_was_split(tmp_path):
     assert [each.block.text for each in found] == texts
 
 
+@pytest.mark.slow
 def test_every_read_command_works_on_one_and_leaves_it_untouched(host, theirs):
     before = contents(theirs)
 
