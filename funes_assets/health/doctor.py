@@ -36,7 +36,7 @@ USUAL_PENDING_CHUNKS = 512
 STALE_MARKER_S = 600
 REPAIR = "funes doctor --repair"
 RETRIES = {"push": "funes push", "pull": "funes pull", "amp": "funes nightly", "upkeep": "funes hook"}
-INSTALL_TRUFFLEHOG = "brew install trufflehog, or set FUNES_TRUFFLEHOG to a v3 binary"
+INSTALL_TRUFFLEHOG = "brew install trufflehog, or set FUNES_TRUFFLEHOG to its path"
 
 
 def run_doctor(settings: Settings, program: Path) -> list[Check]:

@@ -98,11 +98,6 @@ class ProjectFinder:
         return project
 
 
-def project_of(cwd: str | None, git_remote: str | None = None, started_in: str | None = None) -> str:
-    """With no memory at hand. `aliases.project_here` also knows what a memory remembers."""
-    return ProjectFinder().of_session(cwd, git_remote, started_in)
-
-
 def remember_folders(memory_folder: Path, learnt: Mapping[str, bytes]) -> None:
     _folders(memory_folder).put(learnt)
 

@@ -17,10 +17,10 @@ from recall_service.store import writer
 from recall_service.store.context_cuts import last_cut_ms
 from recall_service.store.memory import Memory
 from recall_service.store.patterns import is_excluded
-from recall_service.store.projects import project_of
 from recall_service.text import ASK_MARK, JSON_MARK, quote
 from recall_service.times import iso
 from tests.support.plant import planted
+from tests.support.projects import project_of
 
 
 def texts(memory):

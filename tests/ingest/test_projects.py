@@ -15,11 +15,11 @@ from recall_service.reports.status_text import render_status
 from recall_service.store.aliases import project_here
 from recall_service.store.filters import TURNS
 from recall_service.store.patterns import is_excluded
-from recall_service.store.projects import project_of
 from recall_service.store.refiling import ALIAS_BLOCKS, apply_aliases
 from recall_service.store.tombstones import Selector
 from recall_service.sync.exclusions import UNTESTABLE, sessions_kept_home, unused_patterns
 from tests.support.fleet import Peer
+from tests.support.projects import project_of
 
 WORKTREES = [
     "/srv/code/bank.worktrees/feat/login",
