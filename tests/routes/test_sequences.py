@@ -57,6 +57,7 @@ class Team(RuleBasedStateMachine):
     def due(self, host, remote):
         others = [self.remotes[other] for other in host.remotes if other != remote]
         elsewhere = {row["block_id"] for other in others for row in other.rows()}
+        elsewhere -= {row["block_id"] for row in self.remotes[remote].rows()}  # An edit corrects what both hold.
         return self.model.due(host, remote, self.present(host), elsewhere)
 
     def look(self):
@@ -131,6 +132,12 @@ class Team(RuleBasedStateMachine):
         host.pattern, host.review = pattern, review
         self.look()
 
+    @rule(name=st.sampled_from(["desk", "laptop"]))
+    def swap_patterns_and_push(self, name):
+        """Chance alone seldom strings these together."""
+        self.reroute(name, "acme/a*" if self.model.hosts[name].pattern == "acme/*" else "acme/*", review=False)
+        self.push(name)
+
     @rule(name=HOSTS, remote=REMOTES, n=NUMBERS)
     def approve_a_session(self, name, remote, n):
         host, peer = self.at(name)
@@ -202,7 +209,8 @@ def test_no_sequence_tells_a_remote_of_what_was_not_routed_to_it(tmp_path, clock
     for name, peer in first.peers.items():
         if first.model.hosts[name].has_own:
             peer.bind(first.remotes["own"])
-        peer.bind(first.remotes["team"], patterns=["acme/*"])
+        first.model.hosts[name].pattern = pattern = "acme/a*" if name == "laptop" else "acme/*"
+        peer.bind(first.remotes["team"], patterns=[pattern])
         first.write(name, "acme/b", "new", 0), first.write(name, "me/c", "new", 0), first.push(name)
         first.write(name, "acme/a", "new", 0), first.write(name, "me/c", "new", 0)
 
