@@ -19,6 +19,7 @@ MAX_WORKERS = 8
 MIN_TASKS = 4
 """A task takes a few tenths of a second, and starting the workers takes about one."""
 COLLECT_EVERY_OBJECTS = 200_000
+_SAFE_PATH = "PYTHONSAFEPATH"
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -50,12 +51,10 @@ class Workers:
         if not self.would_take(len(tasks)):
             yield from map(work, tasks)
             return
-        if not self._pool:  # Lance's threads do not survive a fork.
-            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start)
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
-                running.append(self._pool.submit(_described, work, task))
+                running.append(self._submit(work, task))
                 if len(running) > self._count + 2:
                     yield running.popleft().result()
             while running:
@@ -68,6 +67,18 @@ class Workers:
         finally:
             for future in running:
                 future.cancel()
+
+    def _submit(self, work: Callable[[Task], Result], task: Task) -> Future[Result]:
+        """Any call may start a process. It runs `python -c`, which would import a project's own `signal.py`."""
+        before = os.environ.get(_SAFE_PATH)
+        os.environ[_SAFE_PATH] = "1"
+        try:
+            if not self._pool:  # Lance's threads do not survive a fork.
+                self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start)
+            return self._pool.submit(_described, work, task)
+        finally:
+            if before is None:
+                del os.environ[_SAFE_PATH]
 
 
 def _usable_cores() -> int:

@@ -37,14 +37,23 @@ def prepare(settings: Settings, due: Iterable[Due], first_chars: int = FIRST_BAT
 
 
 def prepare_with(workers: Workers, settings: Settings, due: Sequence[Due]) -> Iterator[Prepared]:
-    """In the order of the sources, since the first to hold a turn owns it."""
+    """In the order of the sources, since the first to hold a turn owns it.
+
+    The caller remembers each batch's places before it asks for the next.
+    """
     for can_share, group in groupby(due, _can_be_shared):
         shares = _shares(sources := list(group))
         if not can_share or not workers.would_take(len(shares)):
             yield from prepare(settings, sources)
             continue
-        for share, prepared in zip(shares, workers.map(partial(_prepare_share, settings), shares), strict=True):
-            yield from prepare(settings, share) if prepared is None else prepared
+        while shares:
+            for prepared in workers.map(partial(_prepare_share, settings), tuple(shares)):
+                share, is_news = shares.pop(0), False
+                for one in prepare(settings, share) if prepared is None else prepared:
+                    is_news |= bool(one.batch.hints.excluded and one.batch.hints.folders)
+                    yield one
+                if is_news:  # The shares that ran ahead did not know that this folder holds an excluded repository.
+                    break
 
 
 def _can_be_shared(due: Due) -> bool:

@@ -148,7 +148,6 @@ def _store(
         if earlier:
             earlier.result()  # A source may span batches, and is not marked as read if one of them was lost.
         batch, offer = prepared
-        remember_places(settings, batch.hints)
         record_cuts(memory.folder, batch.hints.compacted_ms)
         report.count(batch)
         if len(offer.rows):
@@ -162,6 +161,7 @@ def _store(
     writes: deque[Future[None]] = deque()
     try:
         for prepared in batches:
+            remember_places(settings, prepared.batch.hints)
             writes.append(writer.submit(write, writes[-1] if writes else None, prepared))
             done += sum(record.size_bytes for record in prepared.batch.finished)
             progress(done, total)

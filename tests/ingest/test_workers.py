@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -55,6 +56,38 @@ def test_workers_store_what_one_process_stores(host, settings, memory, monkeypat
     assert token not in str(stored) and password not in str(stored)
     assert derived(memory) == derived(Memory(alone.memory_dir))
     assert ingest(settings).sources_read == 0
+
+
+def test_an_exclusion_covers_a_folder_whose_repository_only_an_earlier_share_names(host, monkeypatch):
+    class FarAhead(Workers):
+        def would_take(self, tasks):
+            return True
+
+        def map(self, work, tasks):
+            return iter([work(task) for task in tasks])
+
+    contexts = [{"cwd": "/gone/api", "repository": "acme/shop"}, {"cwd": "/gone/api"}, {"cwd": "/gone/blog"}]
+    for number, context in enumerate(contexts):
+        events = [("session.start", {"context": context}), ("user.message", {"content": f"prompt {number}"})]
+        (path := host.home / f".copilot/session-state/s{number}/events.jsonl").parent.mkdir(parents=True)
+        lines = ({"type": kind, "data": data, "timestamp": "2026-10-19T09:00:00Z"} for kind, data in events)
+        path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+        os.utime(path, (time.time() - number,) * 2)
+    monkeypatch.setattr(preparing, "SHARE_BYTES", 1)
+
+    for name, workers in (("alone", None), ("shared", FarAhead())):
+        settings = load_settings(host.env | {"FUNES_HOME": str(host.home / name), "FUNES_INDEX_EXCLUDE": "acme/*"})
+        ingest(settings, workers=workers)
+        assert [one.text for one in Memory(settings.memory_dir).blocks()] == ["prompt 2"], name
+
+
+def test_a_worker_runs_no_file_of_the_folder_that_the_command_was_started_in(tmp_path, monkeypatch):
+    (tmp_path / "signal.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+
+    with Workers(2) as workers:
+        assert list(workers.map(int, "1234")) == [1, 2, 3, 4]
+    assert "PYTHONSAFEPATH" not in os.environ
 
 
 def test_a_share_that_turns_out_too_large_is_read_in_batches(host, settings, memory, monkeypatch):
