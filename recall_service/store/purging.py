@@ -21,6 +21,7 @@ def purge_deleted(name: str, table: lance.LanceDataset) -> lance.LanceDataset:
         table = _with_unindexed_rows(table)
     for index, count in _stale_segments(table).items():
         table.optimize.optimize_indices(num_indices_to_merge=count, index_names=[index])
+    indexes.index_new_rows(table)  # Rows that were moved have also left the indexes that needed no merge.
     return table
 
 

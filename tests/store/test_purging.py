@@ -3,13 +3,15 @@
 import random
 from pathlib import Path
 
+import lance
 import pytest
 from lance.file import LanceFileReader
 
 from recall_service.store.compaction import compact, finish_erasing
 from recall_service.store.derived.update import update_derived
 from recall_service.store.filters import one_of
-from recall_service.store.schema import TITLE, title_id
+from recall_service.store.indexes import index_new_rows
+from recall_service.store.schema import CHUNKS, TITLE, title_id
 from recall_service.store.writer import delete_blocks, put_blocks
 from tests.support.blocks import block, session
 
@@ -50,6 +52,17 @@ def test_no_index_keeps_the_words_of_a_deleted_row(memory, seed):
         assert looked_up(table) <= alive
         assert sum(fragment.physical_rows for fragment in table.get_fragments()) == len(alive)
         assert all(memory.select(["text"], full_text_query=name)["text"].to_pylist() == [name] for name in alive)
+
+
+def test_rows_that_an_erasure_moves_stay_in_the_word_index(memory):
+    for name in ("kept", "also", "doomed"):
+        put_blocks(memory, [block(f"{name}word", session_id=name)])
+    index_new_rows(lance.dataset(memory.table_path(CHUNKS)), slack_rows=0)
+
+    delete_blocks(memory, "session_id = 'doomed'")
+    finish_erasing(memory)
+
+    assert indexed(memory.chunks()) == 2
 
 
 def test_the_vector_index_loses_part_of_a_fragment_and_a_whole_one(peer):
