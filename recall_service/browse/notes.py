@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
+import lance
 import msgspec
 
 from recall_service.errors import BadInput, NotFound
@@ -142,11 +143,11 @@ class Superseding(Mapping[str, tuple[str, ...]]):
 
 def superseding(memory: Memory) -> Superseding:
     chunks = memory.chunks()
-    return Superseding(memory, {} if chunks is None else _superseding_notes(memory, chunks.version))
+    return Superseding(memory, {} if chunks is None else _superseding_notes(memory, chunks))
 
 
 @functools.lru_cache(maxsize=4)
-def _superseding_notes(memory: Memory, version: int) -> dict[str, list[int]]:
+def _superseding_notes(memory: Memory, chunks: lance.LanceDataset) -> dict[str, list[int]]:
     notes: dict[str, list[int]] = {}
     for note in memory.heads(["chunk_id", "supersedes"], f"{_INDEXED_NOTES} AND supersedes IS NOT NULL").to_pylist():
         for block_id in note["supersedes"].split():

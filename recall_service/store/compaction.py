@@ -10,6 +10,7 @@ import lance
 import pyarrow.compute as pc
 
 from recall_service.store import indexes
+from recall_service.store.derived.folder import VIEWS
 from recall_service.store.derived.update import purge_derived
 from recall_service.store.erasing import remove_covered
 from recall_service.store.filters import one_of
@@ -91,6 +92,8 @@ def finish_erasing(memory: Memory) -> bool:
             _predate_files(table)
             _drop_old_versions(table, keep=1)
         purge_derived(memory)
+        if (memory.folder / ERASE_MARKER).exists():
+            shutil.rmtree(memory.derived_folder / VIEWS, ignore_errors=True)
         sweep_summaries(memory)
         for marker in markers:
             marker.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from recall_service.remote.address import folder_name
 from recall_service.remote.layout import MANIFEST, Manifest
 from recall_service.settings import Settings
 from recall_service.store.database import Records
+from recall_service.store.derived.folder import VIEWS
 from recall_service.store.state import ModelIdentity, read_state
 from recall_service.sync.binding import Binding, read_bindings
 
@@ -96,8 +97,8 @@ class Mirror:
 
     @property
     def view(self) -> "Mirror":
-        """For reading a bound remote alone. It lies among the derived tables, so every erasure here removes it."""
-        return Mirror(self.remote, self.memory_dir / "derived" / "remotes" / folder_name(self.remote))
+        """For reading a bound remote alone. Every erasure here removes it."""
+        return Mirror(self.remote, self.memory_dir / "derived" / VIEWS / folder_name(self.remote))
 
     def drop_view(self) -> None:
         """A pull never deletes what the remote has merely lost, so the view starts anew when a segment goes."""

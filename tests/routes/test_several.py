@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from funes_assets.curate.forget import forget
+from funes_assets.curate.notes import save_note
 from funes_assets.curate.scrub import scrub
 from funes_assets.embedding.fill import embed_pending
 from funes_assets.embedding.pulled import embed_pulled
@@ -13,17 +14,22 @@ from funes_assets.worker import pushes
 from funes_assets.worker.unattended import attempt
 from pipelines.nightly import run_nightly
 from pipelines.runs import run_push
+from recall_service.browse.notes import superseding
 from recall_service.reports.status import memory_status
 from recall_service.reports.status_text import render_status
 from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
 from recall_service.search.request import RecallRequest
+from recall_service.server.page.layout import read_layout
+from recall_service.store.derived.update import update_derived
 from recall_service.store.tombstones import Selector
 from recall_service.store.writer import rechunk
 from recall_service.sync.mirror import own_mirror
+from recall_service.sync.open import open_memory
 from recall_service.sync.pull import pull_all
 from recall_service.sync.unbind import unbind
 from tests.routes.test_routing import DIARY, SHOP
+from tests.support.blocks import MORNING_MS
 from tests.support.fleet import MODEL, WIDER
 from tests.support.runs import latest_metadata, runs
 from tests.support.scanner_fixtures import trufflehog_only
@@ -100,6 +106,32 @@ def test_memory_on_a_bound_remote_shows_what_is_there_and_keeps_nothing_erased(a
     forget(bob.settings, Selector(session_id="s3")), ann.pull(team)
 
     assert (ann.holds("zanzibar"), there()) == (False, ["work"])
+
+
+def test_a_forget_that_rewrites_no_remote_still_empties_the_copy_that_memory_reads(peer, bob, team):
+    bob.write("zanzibar", **SHOP).push()
+    (reader := peer("reader", FUNES_AUTHOR="bob").bind(team, read_only=True)).pull()
+    update_derived(reader.memory)
+    assert open_memory(reader.settings, team.name).count() == 1
+
+    forget(reader.settings, Selector(session_id="s1"))
+
+    assert not reader.holds("zanzibar")
+
+
+def test_a_server_shows_nothing_of_a_copy_that_was_made_anew(ann, team):
+    def shown():
+        memory = open_memory(ann.settings, team.name)
+        return len(read_layout(memory, "s1").rows), len(superseding(memory))
+
+    ann.write("old", "new", **SHOP)
+    note = save_note(ann.settings, "no longer", project="acme/shop", supersedes="s1:0").note_id
+    ann.push_all()
+    assert shown() == (2, 1)
+
+    forget(ann.settings, Selector(session_id=note)), forget(ann.settings, Selector(until_ms=MORNING_MS))
+
+    assert shown() == (1, 0)
 
 
 @quickly

@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import lance
 import pyarrow.compute as pc
 
 from recall_service.browse.catalog import read_catalog
@@ -70,11 +71,12 @@ class Layout:
 def read_layout(memory: Memory, session_id: str) -> Layout:
     chunks = memory.reading(memory.chunks)
     with _laying_out:  # A screen asks for its rows and its outline at once.
-        return _layout(memory, 0 if chunks is None else chunks.version, session_id)
+        return _layout(memory, chunks, session_id)
 
 
 @functools.lru_cache(maxsize=4)
-def _layout(memory: Memory, version: int, session_id: str) -> Layout:
+def _layout(memory: Memory, chunks: lance.LanceDataset | None, session_id: str) -> Layout:
+    """Kept by the handle, since a table that is made anew uses its versions' numbers again."""
     found = memory.heads(_COLUMNS, f"session_id = {literal(session_id)} AND {TURNS}")
     heads = found.sort_by([(name, "ascending") for name in ORDER]).to_pylist()
     if not heads:

@@ -4,6 +4,9 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+VIEWS = "remotes"
+"""The subfolder with the copies of bound remotes that `--memory` reads."""
+
 
 def derive_lock(derived_folder: Path) -> AbstractContextManager[object]:
     from filelock import FileLock  # A read of tables that are up to date never locks, and the import is slow.
