@@ -120,12 +120,13 @@ def preview(
     bindings = named_bindings(settings, remote, writing=remote_only) if remote or remote_only else []
     if bindings:
         parts = by_remote(settings, matching, bindings, only_if_sent=remote_only).values()
-        matching = _among(matching, pa.concat_tables([matching[:0], *parts]))
+        ids = {block_id for part in parts for block_id in part["block_id"].to_pylist()}
+        matching = matching.filter(among(matching["block_id"], ids))
     rows = matching if everyone else matching.filter(is_own(settings.author))
-    left = matching.filter(pc.invert(pc.is_in(matching["block_id"], rows["block_id"])))
-    # A stretch covers every block in it, whoever wrote it.
-    whole = _among(chosen, rows)
-    whole = whole.filter(pc.invert(pc.is_in(whole["session_id"], left["session_id"])))
+    left = _outside(matching, rows, "block_id")
+    # A stretch covers every block in it, whoever wrote it. Unless it only takes back, it does so for any remote's.
+    spared = _outside(chosen, rows, "block_id")
+    whole = _outside(_outside(chosen, spared, "block_id"), left if remote_only else spared, "session_id")
     rows = _with_titles(sessions.rows, rows)
     writable = bindings if remote_only else writable_bindings(settings)
     return Preview(
@@ -153,7 +154,7 @@ def _erasable(settings: Settings, memory: Memory) -> pa.Table:
     for binding in writable_bindings(settings):
         mirror = own_mirror(settings, binding.remote)
         there = read_keys(mirror, BLOCKS).select(BLOCK_KEYS.names)
-        there = there.filter(pc.invert(pc.is_in(there["block_id"], rows["block_id"])))
+        there = _outside(there, rows, "block_id")
         there = there.filter(pc.invert(Cover(remote_tombstones(mirror)).has_rows(there)))
         for name, value in (("origin", PULLED), ("remote", binding.remote)):
             there = there.append_column(name, pa.repeat(value, len(there)))
@@ -161,8 +162,8 @@ def _erasable(settings: Settings, memory: Memory) -> pa.Table:
     return rows
 
 
-def _among(rows: pa.Table, others: pa.Table) -> pa.Table:
-    return rows.filter(pc.is_in(rows["block_id"], others["block_id"]))
+def _outside(rows: pa.Table, others: pa.Table, key: str) -> pa.Table:
+    return rows.filter(pc.invert(pc.is_in(rows[key], others[key])))
 
 
 def _with_titles(everything: pa.Table, rows: pa.Table) -> pa.Table:

@@ -172,7 +172,8 @@ def _tell_of_binding(settings: Settings, plan: "BindPlan", *, public: bool) -> N
     for remote, projects in plan.left_behind.items():
         remark(
             f"A changed route moves nothing that was published before. These stay on {remote}:\n{listed(projects)}\n"
-            "`funes push --rerouted` copies them to their new remote, and `funes forget --remote-only` takes them back."
+            "`funes push --rerouted` copies them to their new remote, and "
+            f"`funes forget --project NAME --remote-only --remote {remote}` takes them off the old one."
         )
     if plan.lost:
         remark(f"{plan.remote} no longer holds this memory. If it is only unmounted or still syncing, say no.")

@@ -27,7 +27,7 @@ from recall_service.store.writer import activate_model, put_blocks, rechunk
 from recall_service.sync import keys
 from recall_service.sync.binding import Binding, is_first
 from recall_service.sync.holds import take_tombstones
-from recall_service.sync.mirror import FOLLOWED, Mirror, has_moved_model
+from recall_service.sync.mirror import FOLLOWED, Mirror, bound_mirrors, has_moved_model
 from recall_service.sync.pull_report import PullReport
 from recall_service.sync.remote_tombstones import checked_tombstone, keep_tombstone, kept_tombstones, remote_tombstones
 from recall_service.sync.routes import take_up_aliases
@@ -43,7 +43,7 @@ class Download:
         self._mirror, self._remote, self._revision, self._files, self._report = mirror, remote, revision, files, report
         self._settings, self._tools = settings, settings.embedding.tools
         self._memory = Memory(mirror.memory_dir)
-        self._before = mirror.listing.files
+        self._before, self._is_cache = mirror.listing.files, mirror.memory_dir != settings.memory_dir
 
     def run(self, binding: Binding, progress: Progress) -> int:
         """Returns how often the model had moved when the memory last agreed with the manifest."""
@@ -51,8 +51,7 @@ class Download:
         self._take_documents()
         self._take_tombstones()
         manifest, state, chunks_before = self._mirror.manifest, self._memory.state, self._memory.count()
-        is_cache = self._memory.folder != self._settings.memory_dir
-        leads = is_cache or state.model is None or is_first(self._settings, binding.remote)
+        leads = self._is_cache or state.model is None or is_first(self._settings, binding.remote)
         ahead = leads and manifest.model != state.model and has_moved_model(self._mirror, binding)
         model = None if ahead else manifest.model
         follows = leads and model != state.model
@@ -101,7 +100,9 @@ class Download:
         wanted = [path for path in self._listed(TOMBSTONES) if path not in kept or path in recheck]
         for _, content in self._download(sorted(wanted), checked_tombstone):
             keep_tombstone(self._mirror, content)
-        self._report.forgotten += take_tombstones(self._mirror, self._memory)
+        bound = [] if self._is_cache else bound_mirrors(self._settings)
+        others = [mirror for mirror in bound if mirror.remote != self._mirror.remote]
+        self._report.forgotten += take_tombstones(self._mirror, self._memory, others)
 
     def _take_blocks(self, paths: Sequence[str], held: pa.Table, progress: Progress) -> None:
         """`held` are copies that were pulled before, as most of a merged segment's are."""

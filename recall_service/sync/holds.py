@@ -4,6 +4,8 @@ They are not erased for a project or a span of time. Those that are not publishe
 until the owner of this host erases or releases them.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,8 +35,11 @@ def owe_tombstone(mirror: Mirror, tombstone: Tombstone) -> None:
     keep_tombstone(mirror, content)
 
 
-def take_tombstones(mirror: Mirror, memory: Memory) -> int:
-    """Act on those that are new to this host, and count the blocks erased. Call it before the pull is recorded."""
+def take_tombstones(mirror: Mirror, memory: Memory, others: Iterable[Mirror]) -> int:
+    """Act on those that are new to this host, and count the blocks erased. Call it before the pull is recorded.
+
+    `others` are the other remotes that are pulled into this memory.
+    """
     now, taken, listed = now_ms(), mirror.holds.names(), mirror.listing.files
     applied, pulled_ms = set(read_tombstones(memory.folder)), mirror.last_pull.succeeded_ms or 0
     holds, due, taken_back = {}, [], []
@@ -53,7 +58,7 @@ def take_tombstones(mirror: Mirror, memory: Memory) -> int:
         if tombstone.selector.session_id and not tombstone.selector.project and 0 < absent_ms <= now:
             due += _rest_of_session(mirror, memory, tombstone, min(tombstone.at_ms, absent_ms))
     erased = apply_tombstones(memory, due) if due else 0
-    erased += drop_taken_back(mirror, memory, taken_back)
+    erased += drop_taken_back(mirror, memory, taken_back, others)
     if holds:
         mirror.holds.put(holds)
     return erased

@@ -9,7 +9,10 @@ from funes_assets.curate.forget import forget
 from funes_assets.curate.preview import choose, preview
 from recall_service.errors import RemoteError
 from recall_service.store.writer import put_blocks
+from recall_service.sync.claims import REROUTED
+from recall_service.sync.consent import agree
 from recall_service.sync.outgoing import TAKEN_BACK
+from recall_service.sync.pull import pull_all
 from recall_service.sync.sharing import sharing_status
 from recall_service.sync.unbind import unbind
 from tests.support.blocks import block
@@ -144,3 +147,38 @@ def test_what_went_to_the_wrong_remote_is_taken_back_from_there_alone(peer, fold
     desk.push(folder), desk.push(work)
 
     assert (folder.texts(), work.texts(), desk.texts()) == ([], ["at work"], ["at work"])
+
+
+def test_what_is_taken_back_from_one_remote_stays_with_those_who_read_another_that_has_it(peer, folder, work):
+    desk = peer("desk").write("at work", project="acme/api", repository="acme/api").bind(folder).push_all()
+    agree(desk.bind(work, patterns=["acme/*"]).settings, REROUTED, None, work.name)
+    desk.push(work)
+    laptop = peer("laptop").bind(folder).bind(work, patterns=["acme/*"])
+    pull_all(laptop.settings)
+
+    forget_on(desk, project="acme/api", remote=folder.name, remote_only=True), pull_all(laptop.settings)
+    assert [(one.text, one.remote) for one in laptop.memory.blocks()] == [("at work", work.name)]
+
+    forget_on(desk, project="acme/api", remote=work.name, remote_only=True), pull_all(laptop.settings)
+    assert laptop.texts() == []
+
+
+def test_naming_a_remote_spares_the_part_of_a_session_that_is_on_another(peer, desk, folder, work):
+    where = {"project": "acme/api", "repository": "acme/api"}
+    peer("laptop").write("began here", session_id="long", **where).bind(folder).push()
+    put_blocks(desk.memory, [block("went on there", 1, "long", **where)])
+    desk.push_all()
+
+    assert forget_on(desk, "long", remote=work.name).blocks == 1
+
+    assert desk.texts() == ["at home", "at work", "began here"]
+
+
+def test_later_turns_stay_home_when_ones_part_of_a_shared_session_was_taken_back(team, folder):
+    ann, _ = team
+    put_blocks(ann.memory, [block("her reply", 1, "bob", author="ann")]), ann.push()
+
+    forget_on(ann, "bob", remote_only=True)
+    put_blocks(ann.memory, [block("and later", 2, "bob", author="ann")]), ann.push()
+
+    assert folder.texts() == ["annword", "bobword"]
