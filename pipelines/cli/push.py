@@ -74,6 +74,8 @@ def push(
         tell_of_remainder(report)
         for line in describe_waiting(plan_push(settings, name).stays):
             remark(f"{name}: {line}" if len(bindings) > 1 else line)
+    if doubtful := push_plan.sessions_in_doubt(settings):
+        remark(f"Not published: {counted(doubtful, 'session')} with no one route. `funes push --dry-run` says why.")
     sent.require()
 
 

@@ -19,7 +19,7 @@ from recall_service.sync.consent import REMEDIES, WITHHELD, agree, plan_push
 from recall_service.sync.each import each_remote
 from recall_service.sync.outgoing import APPROVABLE, UNASKED, UNREVIEWED
 from recall_service.sync.pull import pull
-from recall_service.sync.routes import MIXED
+from recall_service.sync.routes import DOUBTS, MIXED
 from recall_service.text import counted, inert, one_line
 
 SHOWN_SESSIONS = 20
@@ -55,6 +55,10 @@ def show_dry_run(settings: Settings, bindings: Sequence[Binding], *, as_json: bo
     show(DryRun(remotes=plans, at_home=at_home(settings), unscanned=scanned.messages), as_json, _describe)
     scanned.errors = {remote: error for remote, error in scanned.errors.items() if not isinstance(error, ScanFailed)}
     scanned.require()
+
+
+def sessions_in_doubt(settings: Settings) -> int:
+    return len({one.session_id for one in at_home(settings) if one.reason in DOUBTS})
 
 
 def ask_about_kinds(settings: Settings, remote: str, reasons: Sequence[str], *, yes: bool) -> None:

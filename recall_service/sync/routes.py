@@ -44,6 +44,7 @@ class Routes:
         self.are_set = has_routes(bindings)
         self._by_session: defaultdict[str, set[str]] = defaultdict(set)
         self._by_name: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_short_name: defaultdict[str, set[str]] = defaultdict(set)
         self._own: set[str] = set()
         self.places: set[Place] = set()
         """All that the memory knows of, if any route is set."""
@@ -85,9 +86,11 @@ class Routes:
             return frozenset([self._default])
         found = self._locator.locate(Filing(project, None, cwd, label_may_be_repository=False))
         there = claims_on(found.place, self._bindings)
-        if cwd is None or (there == {self._default} and not found.is_its_own):
-            return self._of_name(project)
-        return self._of_filing(project, found, there)
+        if cwd is not None and found.is_its_own:
+            return self._of_filing(project, found, there)
+        # People say `shop` for `acme/shop`, but it may as well be another project.
+        named = self._of_name(project) | self._by_short_name.get(project.casefold(), set())
+        return named if cwd is None or there == {self._default} else named | there
 
     def _route(self, table: pa.Table) -> None:
         rows = table.to_pylist()
@@ -121,6 +124,7 @@ class Routes:
             self.places.add(found.place)
             for name in found.place.names:
                 self._by_name[name] |= there[filing]
+                self._by_short_name[name.rpartition("/")[2].casefold()] |= there[filing]
         for filing, found in located.items():
             claims = self._of_filing(filing.project, found, there[filing])
             for session_id in sessions[filing]:

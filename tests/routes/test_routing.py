@@ -10,6 +10,7 @@ from funes_assets.curate.forget import forget
 from funes_assets.curate.notes import retry_notes, save_note
 from funes_assets.ingest.amp.cursors import Cursors, write_cursors
 from funes_assets.ingest.run import ingest
+from pipelines.cli.push_plan import sessions_in_doubt
 from recall_service.errors import BadInput
 from recall_service.reports.leaving import Unsent, of_sessions
 from recall_service.store.calls import count_call
@@ -104,6 +105,7 @@ def test_sessions_that_have_heard_from_another_route_stay_until_approved(ann, ow
     ann.push_all()
     assert (team.texts(), own.texts()) == (["forked"], [])
     assert {one for one, fate in fates(ann).items() if fate == MIXED} == fates(ann).keys() - {"forked"}
+    assert sessions_in_doubt(ann.settings) == 5
 
     approve_session(ann, team, "parent")
     ann.write("parent", "said after the approval", session_id="parent", **SHOP).push_all()
@@ -209,6 +211,16 @@ def test_a_note_follows_its_project(ann, own, team, tmp_path, monkeypatch):
     assert retry_notes(ann.settings, redirect=True) == []
     ann.push_all()
     assert (team.texts(), own.texts()) == (["for the team", "from the checkout"], ["for me"])
+
+
+def test_a_note_under_the_short_name_of_a_routed_project_does_not_fall_to_the_other_remote(ann, own, team):
+    ann.write("work", **SHOP).write("private", session_id="s2", **DIARY)
+
+    assert MIXED in save_note(ann.settings, "of the shop", project="shop").reason
+    assert save_note(ann.settings, "of the diary", project="diary").state == "uploaded"
+    ann.push_all()
+
+    assert (team.texts(), own.texts()) == (["work"], ["of the diary", "private"])
 
 
 def test_a_teammates_alias_cannot_draw_a_private_project_to_the_team(ann, bob, own, team):
