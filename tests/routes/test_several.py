@@ -134,6 +134,7 @@ def test_a_server_shows_nothing_of_a_copy_that_was_made_anew(ann, team):
     assert shown() == (1, 0)
 
 
+@pytest.mark.slow
 @quickly
 def test_one_failing_remote_stops_no_other_and_each_has_its_own_numbers(ann, own, team, tiny_model, monkeypatch):
     monkeypatch.setenv("FUNES_EMBEDDING_MODEL", tiny_model())

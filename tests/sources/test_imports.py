@@ -176,6 +176,7 @@ def laptop(hub, new_host, tmp_path):
     return new_host("laptop", HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path / "hf"), HF_HUB_CACHE=str(tmp_path / "hf/hub"))
 
 
+@pytest.mark.slow
 def test_a_dataset_on_the_hub_is_read_once_for_each_revision(hub, laptop):
     def downloads():
         return sum(request.startswith("GET") and request.endswith(".parquet") for request in hub.requests)

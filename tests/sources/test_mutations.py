@@ -166,7 +166,7 @@ def test_damaged_markdown_costs_only_its_session(case):
 def test_what_is_lost_is_counted_without_being_quoted(host):
     path = host.transcript(host.write_session("one", "two"))
     first, second = path.read_bytes().splitlines(keepends=True)
-    odd = [b'{"type":"user","message":7}', b'{"type":"user","mess', b'{"a":' * 9000, b'{"type":"hologram"}']
+    odd = [b'{"type":"user","message":7}', b'{"type":"user","mess', b'{"a":' * 200_000, b'{"type":"hologram"}']
     path.write_bytes(first + b"\n".join([*odd, b'{"type":"my password is hunter2"}', second]))
     [source], reading = registry.discover(), Reading()
 
