@@ -20,7 +20,7 @@ from recall_service.search.judging import SHOWN, signs_of_an_answer
 from recall_service.search.ranker import RANKER_FILE, Fitted, Ranker
 from recall_service.search.signals import read_signals
 
-COUNTS = {"written": 1.0, "copied": 0.3, "small": 0.3, "without vectors": 0.2, "chat": 0.15}
+COUNTS = {"written": 1.0, "copied": 0.3, "small": 0.3, "without vectors": 0.2, "chat": 0.3}
 """How much one question of each source counts, so that the many cheap ones do not drown the written ones."""
 FOLDS = 5
 FALSE_ALARMS = 0.08
