@@ -1,6 +1,7 @@
-"""A home and its remote as the first release wrote them. Every release must open them, so they are never made again.
+"""A home and its remote in each released format. Every release must open them, so they are never made again.
 
 They hold the demo's samples with the default model's vectors, a note, and the tombstone of one forgotten session.
+In format 2 they also have an author, titles and branches, and the note is pinned.
 """
 
 import json
@@ -14,24 +15,34 @@ from funes_assets.ingest.run import ingest
 from pipelines.demo import SAMPLES
 from recall_service.browse.export import export_turns
 from recall_service.browse.notes import list_notes
+from recall_service.remote.layout import FORMAT_VERSION
 from recall_service.search.recall import Recaller
 from recall_service.search.request import RecallRequest
 from tests.support.stand_in_hub import Repo
 
-FROZEN = Path(__file__).with_name("format-1")
-TURNS = [json.loads(line) for line in (FROZEN / "export.funes.jsonl").read_bytes().splitlines()]
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 FORGOTTEN = "e25a7605-aec6-4024-9bd8-6d40fc891b4a"
 
 
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def frozen(request):
+    return request.param
+
+
 @pytest.fixture
-def desk(peer, hub, dataset):
-    files = (file for file in (FROZEN / "remote").rglob("*") if file.is_file())
+def turns(frozen):
+    return [json.loads(line) for line in (frozen / "export.funes.jsonl").read_bytes().splitlines()]
+
+
+@pytest.fixture
+def desk(peer, hub, dataset, frozen):
+    files = (file for file in (frozen / "remote").rglob("*") if file.is_file())
     hub.repos[dataset.name] = Repo()
     hub.repos[dataset.name].commit(
-        {file.relative_to(FROZEN / "remote").as_posix(): file.read_bytes() for file in files}
+        {file.relative_to(frozen / "remote").as_posix(): file.read_bytes() for file in files}
     )
     desk = peer("desk", FUNES_RECALL_REFRESH_AFTER_S="1e12")
-    shutil.copytree(FROZEN / "home", desk.settings.home)
+    shutil.copytree(frozen / "home", desk.settings.home)
     return desk
 
 
@@ -47,17 +58,21 @@ def assert_whole(peer, turns):
         assert not reply.remarks  # One would say that the vectors went unused.
 
 
-def test_the_memory_opens_whole(desk):
-    assert_whole(desk, TURNS)
+def test_every_format_up_to_the_present_one_is_frozen():
+    assert [folder.name for folder in FORMATS] == [f"format-{number + 1}" for number in range(FORMAT_VERSION)]
+
+
+def test_the_memory_opens_whole(desk, turns):
+    assert_whole(desk, turns)
     status = desk.host.json("status")
     assert (status["sessions"], status["model"]) == (5, "sentence-transformers/all-MiniLM-L6-v2")
 
 
-def test_the_remote_is_pulled_whole_into_a_new_host(desk, peer, dataset):
+def test_the_remote_is_pulled_whole_into_a_new_host(desk, peer, dataset, turns):
     laptop = peer("laptop").bind(dataset, read_only=True)
 
     assert laptop.pull().damaged == {}
-    assert_whole(laptop, [turn | {"cwd": None} for turn in TURNS])
+    assert_whole(laptop, [turn | {"cwd": None} for turn in turns])
 
 
 def test_both_take_further_writes_and_nothing_comes_twice_or_comes_back(desk, peer, dataset):
