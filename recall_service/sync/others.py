@@ -3,6 +3,7 @@
 import shutil
 
 from recall_service.errors import FunesError, RemoteError, RemoteMissing
+from recall_service.remote.interface import Remote
 from recall_service.remote.layout import MANIFEST
 from recall_service.remote.transports import open_remote
 from recall_service.settings import Settings
@@ -37,12 +38,22 @@ def current_view(settings: Settings, binding: Binding) -> Mirror:
             try:
                 remote = open_remote(settings, binding.remote, binding.endpoint)
                 require_present(own, remote.files(remote.head()))
-                pull_into(settings, view, remote, Binding(remote=binding.remote, read_only=True))
+                _fill_view(settings, own, remote)
                 view.records.put({"seen": seen})
             except RemoteError:
                 if view.last_pull.succeeded_ms is None:
                     raise
     return view
+
+
+def _fill_view(settings: Settings, own: Mirror, remote: Remote) -> None:
+    """An erasure on this host removes the view without waiting, and a download that it cuts across starts anew."""
+    while True:
+        own.view.records.put({"begun": b""})
+        pull_into(settings, own.view, remote, Binding(remote=own.remote, read_only=True))
+        if own.view.records.get("begun") is not None:
+            return
+        own.drop_view()
 
 
 def _pull_upstream(settings: Settings, mirror: Mirror) -> bool:

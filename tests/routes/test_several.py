@@ -21,6 +21,7 @@ from recall_service.search.recall import Recaller
 from recall_service.search.render import render_recall
 from recall_service.search.request import RecallRequest
 from recall_service.server.page.layout import read_layout
+from recall_service.store.derived.folder import drop_derived
 from recall_service.store.derived.update import update_derived
 from recall_service.store.tombstones import Selector
 from recall_service.store.writer import rechunk
@@ -117,6 +118,19 @@ def test_a_forget_that_rewrites_no_remote_still_empties_the_copy_that_memory_rea
     forget(reader.settings, Selector(session_id="s1"))
 
     assert not reader.holds("zanzibar")
+
+
+def test_a_copy_that_is_removed_while_it_downloads_ends_up_whole(ann, bob, team, monkeypatch):
+    bob.write("first", **SHOP).push(), bob.write("second", session_id="s2", **SHOP).push(), ann.pull(team)
+    removals = [drop_derived]
+
+    def compact_after_a_removal(*_, **__):
+        while removals:
+            removals.pop()(ann.memory.derived_folder)
+
+    monkeypatch.setattr("recall_service.sync.download.compact", compact_after_a_removal)
+
+    assert (open_memory(ann.settings, team.name).count(), removals) == (2, [])
 
 
 def test_a_server_shows_nothing_of_a_copy_that_was_made_anew(ann, team):
