@@ -64,17 +64,18 @@ def take_tombstones(mirror: Mirror, memory: Memory, others: Iterable[Mirror]) ->
     return erased
 
 
-def held_blocks(mirror: Mirror, everything: pa.Table, unsent: pa.Table) -> set[str]:
-    """The ids of the `unsent` rows that are held back. Both tables have the `ERASE_COLUMNS`."""
+def held_blocks(mirror: Mirror, memory: Memory, unsent: pa.Table) -> set[str]:
+    """The ids of the `unsent` rows that are held back. They have the `ERASE_COLUMNS`."""
     if not len(unsent):
         return set()
-    oldest_ms, sessions = pc.min(unsent["ts_ms"]).as_py(), Sessions(everything)
+    oldest_ms, sessions = pc.min(unsent["ts_ms"]).as_py(), None
     holds = {path: msgspec.json.decode(body, type=Hold) for path, body in mirror.holds.items().items()}
     held: set[str] = set()
     for path, tombstone in _by_path(mirror).items():
         until_ms = holds.get(path, Hold(tombstone.at_ms)).until_ms
         if until_ms is None or until_ms < oldest_ms:
             continue
+        sessions = sessions or Sessions(memory.heads(ERASE_COLUMNS))
         # What tied a session to the project may be among the blocks that are gone.
         shown = pa.array([stretch.session_id for stretch in tombstone.sessions or ()], pa.string())
         matching = sessions.chosen(tombstone.selector) | pc.field("session_id").isin(shown) & within(tombstone.selector)

@@ -27,6 +27,7 @@ from recall_service.sync.routes import DOUBTS, Routes
 from recall_service.sync.taken_back import is_taken_back
 
 _COLUMNS = list(dict.fromkeys([*BLOCK_KEYS.names, *READING_ORDER, "origin", "remote"]))
+_VERSION = [*COPY, "revision"]
 # Why a block waits for the owner, beside the reasons that `sessions_kept_home` gives.
 UNASKED = "history that nobody has agreed to send"
 HELD = "forgotten on another host"
@@ -67,9 +68,10 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     it keeps `project_there`.
     """
     bindings = read_bindings(settings)
-    everything, remote = memory.heads(_COLUMNS), read_keys(mirror, BLOCKS)
-    best = remote.filter(winning(remote)).select([*COPY, "revision", "project"])
-    heads = everything.join(best, "block_id", right_suffix="_there", use_threads=False)
+    remote = read_keys(mirror, BLOCKS).select([*_VERSION, "project"])
+    heads = memory.reading(lambda: _differing(memory, remote))
+    remote = remote.filter(pc.is_in(remote["block_id"], heads["block_id"]))
+    heads = heads.join(remote.filter(winning(remote)), "block_id", right_suffix="_there", use_threads=False)
     heads = heads.filter(pc.field("digest_there").is_null() | replaces_expression("_there"))
     scrubbed = pc.greater(heads["scrubbed"], heads["scrubbed_there"]).fill_null(False)
     taken_back = [block.block_id for block in read_withheld(mirror).blocks if block.was_published]
@@ -80,7 +82,7 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     forgotten = Cover(tombstone for tombstone in tombstones if not tombstone.remote_only)
     heads = heads.filter(pc.invert(forgotten.has_rows(heads)))
     heads = _routed(memory, mirror, bindings, heads)
-    return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, bindings, everything, heads))
+    return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, bindings, heads))
 
 
 def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
@@ -117,6 +119,16 @@ def count_by_project(rows: pa.Table) -> dict[str, int]:
     return dict(_counts(rows["project"]).most_common())
 
 
+def _differing(memory: Memory, remote: pa.Table) -> pa.Table:
+    """The `heads` rows with no equal among these keys. They are usually few, so only they are read whole."""
+    if (chunks := memory.chunks()) is None:
+        return memory.heads(_COLUMNS)
+    rows = chunks.to_table(columns=[*_VERSION, "start"])
+    rows = rows.append_column("position", pa.arange(0, len(rows))).filter(pc.field("start") == 0)
+    positions = rows.join(remote.select(_VERSION), _VERSION, join_type="left anti")["position"]
+    return chunks.take(positions.combine_chunks().sort(), _COLUMNS)
+
+
 def _routed(memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: pa.Table) -> pa.Table:
     """Less what only other remotes claim. `doubt` is why a row's route is not plain."""
     doubts, unrouted = pa.nulls(len(heads), pa.string()), pa.repeat(False, len(heads))
@@ -130,12 +142,7 @@ def _routed(memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: 
 
 
 def _reasons_to_stay(
-    settings: Settings,
-    memory: Memory,
-    mirror: Mirror,
-    bindings: Sequence[Binding],
-    everything: pa.Table,
-    heads: pa.Table,
+    settings: Settings, memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: pa.Table
 ) -> pa.ChunkedArray:
     absent, own = pc.is_null(heads["digest_there"]), pc.equal(heads["origin"], LOCAL)
     new, stays = pc.and_(absent, own), pa.nulls(len(heads), pa.string())
@@ -151,11 +158,11 @@ def _reasons_to_stay(
     stays = pc.if_else(is_approved(mirror, heads), None, stays)
     if not mirror.is_restoring:
         stays = pc.if_else(pc.and_not(absent, new), LOST, stays)
-    stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, everything, heads.filter(new))), HELD, stays)
+    stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, memory, heads.filter(new))), HELD, stays)
     kept_home = sessions_kept_home(settings, memory) if len(heads) else {}
     stays = pc.coalesce(looked_up(heads["session_id"], kept_home), stays)
     stays = pc.if_else(heads["replaces"], None, stays)
-    stays = pc.if_else(is_taken_back(mirror, everything, heads), TAKEN_BACK, stays)
+    stays = pc.if_else(is_taken_back(mirror, memory, heads), TAKEN_BACK, stays)
     return pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
 
 

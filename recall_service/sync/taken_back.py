@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from recall_service.remote.layout import BLOCKS
 from recall_service.store.authors import meant_by
-from recall_service.store.erasing import Sessions, delete_by_id, titles_of, within
+from recall_service.store.erasing import ERASE_COLUMNS, Sessions, delete_by_id, titles_of, within
 from recall_service.store.filters import literal, one_of
 from recall_service.store.memory import Memory
 from recall_service.store.schema import PULLED
@@ -47,10 +47,13 @@ def drop_taken_back(mirror: Mirror, memory: Memory, tombstones: Collection[Tombs
         return delete_by_id(memory, going["block_id"].to_pylist())
 
 
-def is_taken_back(mirror: Mirror, everything: pa.Table, rows: pa.Table) -> pa.Array:
-    """With what is said later in the same sessions, which would tell of it. Both tables have the `ERASE_COLUMNS`."""
-    tombstones, sessions, later = taking_back(mirror), Sessions(everything), set[str]()
-    for tombstone in tombstones if len(rows) else ():
+def is_taken_back(mirror: Mirror, memory: Memory, rows: pa.Table) -> pa.Array:
+    """With what is said later in the same sessions, which would tell of it. The rows have the `ERASE_COLUMNS`."""
+    if not (len(rows) and (tombstones := taking_back(mirror))):
+        return pa.repeat(False, len(rows))
+    everything = memory.heads(ERASE_COLUMNS)
+    sessions, later = Sessions(everything), set[str]()
+    for tombstone in tombstones:
         # A session that was taken back only in part has no stretch.
         named = everything["session_id"].filter(among(everything["block_id"], tombstone.block_ids)).unique().to_pylist()
         family = sessions.lineage.with_descendants([*named, *(one.session_id for one in tombstone.sessions or ())])
