@@ -44,7 +44,7 @@ class Asker:
         live &= ts_ms >= max(caller.started_ms, now_ms() - LIVE_MS)
         return np.array(live & (sessions == sessions[np.argmax(ts_ms * live)]))
 
-    def remarks(self, *best_first: pa.ChunkedArray) -> list[str]:
+    def remarks(self, *best_first: pa.Array | pa.ChunkedArray) -> list[str]:
         """A subagent shares its parent's id and not its context, so what is left out must stay within reach."""
         leaders = {chunk_id for found in best_first for chunk_id in found[:NOTICED_MATCHES].to_pylist()}
         if leaders.isdisjoint(self.in_context):
@@ -68,7 +68,7 @@ def find_asker(request: RecallRequest, own_folder: Path, chunks: Rows, outlines:
     caller, in_context = request.caller, []
     named = caller.session_id if caller.agent in AGENTS_WITH_CUTS else None
     if named and (outline := outlines.of(chunks, [named]).get(named)):
-        in_context = np.array(outline.ids)[outline.ts_ms > last_cut_ms(own_folder, named)].tolist()
+        in_context = outline.after(last_cut_ms(own_folder, named))
     return Asker(caller, caller.folder and _project_of(own_folder, caller.folder), in_context)
 
 

@@ -30,16 +30,20 @@ class Outline:
 
     def __init__(self, rows: pa.Table) -> None:
         is_title = pc.equal(rows["block_type"], TITLE)
-        self._title = rows["chunk_id"].filter(is_title)[:1].to_pylist()
+        self._titles: list[int] = rows["chunk_id"].filter(is_title).to_pylist()
         rows = rows.filter(pc.invert(is_title))
         self.ids: list[int] = rows["chunk_id"].to_numpy().tolist()
-        self.ts_ms = rows["ts_ms"].to_numpy()
+        self._ts_ms = rows["ts_ms"].to_numpy()
         self._rows, self._seq, self._start = rows, rows["seq"].to_numpy().tolist(), rows["start"].to_numpy()
         self._places = {chunk_id: at for at, chunk_id in enumerate(self.ids)}
         said = pc.and_(pc.equal(rows["block_type"], "text"), pc.equal(rows["start"], 0))
         by_user = pc.equal(rows["role"], "user")
         self._prompts: list[int] = pc.indices_nonzero(pc.and_(said, by_user)).to_numpy().tolist()
         self._replies: list[int] = pc.indices_nonzero(pc.and_not(said, by_user)).to_numpy().tolist()
+
+    def after(self, ts_ms: int) -> list[int]:
+        """The chunks of the later turns, and the title, which is the agent's word on all of them."""
+        return [*self._titles, *np.array(self.ids)[self._ts_ms > ts_ms].tolist()]
 
     def next_prompt(self, chunk_id: int) -> int | None:
         """What the person answered, if the chunk is in the reply that ended an exchange."""
@@ -85,7 +89,7 @@ class Outline:
 
     def opening(self) -> list[int]:
         """The chunks that the session can be named by, the best first."""
-        return self._title or [self.ids[at] for at in self._prompts[:OPENING_PROMPTS]]
+        return self._titles[:1] or [self.ids[at] for at in self._prompts[:OPENING_PROMPTS]]
 
     def _last_reply(self, at: int) -> int | None:
         """The reply that ends the exchange around this place."""

@@ -129,7 +129,10 @@ class Recaller:
         if request.file:
             named = file_history(self.memory, chunks, request.file, where)
             if not request.query.strip() or not named:
-                return [Chosen(chunk_id, 1.0, 0) for chunk_id in named[: request.k]], not named
+                remarks += asker.remarks(pa.array(named, pa.int64()))
+                left_out = set(asker.in_context)
+                listed = [chunk_id for chunk_id in named if chunk_id not in left_out][: request.k]
+                return [Chosen(chunk_id, 1.0, 0) for chunk_id in listed], not listed
             within = one_of("chunk_id", named)
         words, pool = self._pool(chunks, request, within, asker, remarks)
         if not len(pool.rows):

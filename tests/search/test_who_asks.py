@@ -30,6 +30,16 @@ def test_the_live_session_is_left_out_but_for_what_compaction_dropped(ask, memor
     assert found() == {OLD.text, DROPPED.text}
 
 
+def test_the_live_session_is_left_out_by_its_title_and_of_a_files_history_too(ask):
+    title = block("Webhook timeout caused by DNS", 0, "live", block_type="title")
+    theirs, ours = block("I changed hooks.py.", 3, "past"), block("Surely hooks.py is at fault.", 43, "live")
+    recall, caller = ask(OLD, GUESS, title, theirs, ours, embed=False), Caller(agent="claude", session_id="live")
+
+    assert {hit.session_id for hit in recall("webhook timeout", caller=caller).hits} == {"past"}
+    history = recall("", file="hooks.py", caller=caller)
+    assert [hit.text for hit in history.hits] == [theirs.text] and "session_id live" in history.remarks[-1]
+
+
 def test_a_session_that_is_only_perhaps_in_context_is_marked_and_kept(ask, tmp_path):
     (folder := tmp_path / "shop").mkdir()
     recall = ask(OLD, block("The webhook timeout comes from DNS.", 1, "live", ts_ms=now_ms()), embed=False)
