@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from recall_service.agents.headless import check_headless, run_headless
-from recall_service.browse.replies import get_call
+from recall_service.browse.replies import day_of, get_call
 from recall_service.search.recall import Recaller
 from recall_service.search.request import Hit, RecallRequest
 from recall_service.settings import Settings
@@ -54,7 +54,7 @@ def render_answer(found: Answer, memory: str | None = None) -> str:
     if found.answer is None:
         return UNSUPPORTED
     sources = (
-        f"[{source.number}] {source.ts[:10]} {one_line(f'{source.agent} {source.project}')}  "
+        f"[{source.number}] {day_of(source.ts)} {one_line(f'{source.agent} {source.project}')}  "
         + get_call(source.session_id, source.seq, source.seq).line(memory)
         for source in found.sources
     )

@@ -65,28 +65,27 @@ def list_notes(
     mine: bool = False,
 ) -> list[Note]:
     """Newest first. `containing` is literal text, in any case. A global note belongs to every project."""
-    notes = _newest_first(
-        memory, all_of(_INDEXED_NOTES, _applying_to(project), Filters(author=author, mine=mine).where())
-    )
+    applying = project and f"({Filters(project=project).where()}) OR pin = '{GLOBAL_PIN}'"
+    notes = _newest_first(memory, all_of(_INDEXED_NOTES, applying, Filters(author=author, mine=mine).where()))
     wanted = (containing or "").casefold()
     return list(islice((note for note in notes if wanted in note.text.casefold()), limit))
 
 
 def pinned_notes(memory: Memory, project: str) -> list[Note]:
     """The project's own and the global ones that no later note supersedes, newest first."""
-    notes = _newest_first(memory, all_of(_INDEXED_NOTES, "pin IS NOT NULL", _applying_to(project)))
+    applying = f"{_about(project)} OR pin = '{GLOBAL_PIN}'"
+    notes = _newest_first(memory, all_of(_INDEXED_NOTES, "pin IS NOT NULL", applying))
     return [note for note in notes if note.block_id not in superseding(memory)]
 
 
 def latest_checkpoint(memory: Memory, project: str) -> Note | None:
-    # A note that was saved with `--project shop` is about `acme/shop` too.
-    names = one_of("project", {project, project.rpartition("/")[2]})
-    notes = _newest_first(memory, all_of(_INDEXED_NOTES, f"note_kind = '{CHECKPOINT}'", names), batch=1)
+    notes = _newest_first(memory, all_of(_INDEXED_NOTES, f"note_kind = '{CHECKPOINT}'", _about(project)), batch=1)
     return next((note for note in islice(notes, 1) if note.block_id not in superseding(memory)), None)
 
 
-def _applying_to(project: str | None) -> str | None:
-    return project and f"({Filters(project=project).where()}) OR pin = '{GLOBAL_PIN}'"
+def _about(project: str) -> str:
+    """A note that was saved with `--project shop` is about `acme/shop` too, but not the other way round."""
+    return one_of("project", {project, project.rpartition("/")[2]})
 
 
 def _newest_first(memory: Memory, where: str | None, batch: int = 100) -> Iterator[Note]:

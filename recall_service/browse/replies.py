@@ -1,13 +1,16 @@
 """What the read replies share: the size ceiling, the call that continues one, and checking a request's limits."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from recall_service.errors import BadInput
 from recall_service.text import JSON_MARK
+from recall_service.times import local_day, to_ms
 
 REPLY_CHARS = 16_000
 """Text in one reply. In English, with its headings, that stays under 20 KB, past which pi cuts a result."""
@@ -22,6 +25,9 @@ SessionId = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=4096, pattern=r"^[^\0\ud800-\udfff]*$")]
 Request = TypeVar("Request", bound=msgspec.Struct)
 _POSITIONAL = ("text", "path", "session_id")
+_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-(?P<version>[47])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+# Version 7 opens with its time, which sessions that start together share.
+_TELLING_CHARS = {"4": 8, "7": 18}
 
 
 class Quoted(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +51,17 @@ class Call(msgspec.Struct, frozen=True):
                 options += [flag] if value is True else [flag, str(value)]
         dashed = any(value.startswith("-") for value in values)
         return f"→ {self.tool} {shlex.join([*options, '--', *values] if dashed else [*values, *options])}"
+
+
+def short_id(session_id: str) -> str:
+    """Enough of a random id for `get`. Any other is given whole."""
+    found = _UUID.fullmatch(session_id)
+    return session_id[: _TELLING_CHARS[found["version"]]] if found else session_id
+
+
+def day_of(ts: str) -> str:
+    """A reply's time as the reader's own day, which is the one that `--since` and `--until` take."""
+    return local_day(to_ms(datetime.fromisoformat(ts)))
 
 
 def get_call(session_id: str, first: int, last: int, at: str | None = None) -> Call:

@@ -8,7 +8,7 @@ from recall_service.browse.notes import ALL_NOTES, superseding
 from recall_service.search import ranking
 from recall_service.search.asker import Asker
 from recall_service.search.candidates import Pool, Scores
-from recall_service.search.hits import Chosen
+from recall_service.search.hits import CHOSEN_COLUMNS, Chosen
 from recall_service.search.latest import latest_first
 from recall_service.search.request import RecallRequest
 from recall_service.search.signals import Signals
@@ -20,7 +20,6 @@ PROJECT_BONUS = 1.0
 OWN_SESSION_PENALTY = 2.0
 # A score of this many points is shown as 0.5, and is about where `weak` begins.
 MIDDLE_SCORE, SCORE_SPREAD = 6, 3
-_LABELS = ("chunk_id", "session_id", "block_id", "block_type", "seq", "role", "ts_ms", "text")
 
 
 def choose(request: RecallRequest, pool: Pool, signals: Signals, scores: Scores, asker: Asker) -> list[Chosen]:
@@ -35,7 +34,7 @@ def choose(request: RecallRequest, pool: Pool, signals: Signals, scores: Scores,
     best = [place for place in np.argsort(-scores, kind="stable").tolist() if not idle[place]][: request.k]
     pairs = [(old, new) for old in best for new in overtaking.get(old, ()) if new in best]
     earlier, later = {old for old, _ in pairs}, {new for _, new in pairs}
-    labels = rows.select(_LABELS).take(np.array(best, int)).to_pylist()
+    labels = rows.select(CHOSEN_COLUMNS).take(np.array(best, int)).to_pylist()
     return [
         Chosen(
             **row,
@@ -54,7 +53,7 @@ def with_superseding_notes(memory: Memory, chosen: list[Chosen], where: str | No
     superseded = superseding(memory)
     if not any(pick.block_id in superseded for pick in chosen):
         return chosen
-    notes = memory.heads([*_LABELS, "supersedes"], all_of(ALL_NOTES, "supersedes IS NOT NULL", where))
+    notes = memory.heads([*CHOSEN_COLUMNS, "supersedes"], all_of(ALL_NOTES, "supersedes IS NOT NULL", where))
     oldest_first = notes.sort_by("ts_ms").to_pylist()
     placed: dict[int, Chosen] = {}
     for pick in chosen:
@@ -63,7 +62,7 @@ def with_superseding_notes(memory: Memory, chosen: list[Chosen], where: str | No
             if note["block_id"] not in replaced and replaced.intersection(note["supersedes"].split()):
                 replaced.add(note["block_id"])
                 line.append(
-                    pick._replace(**{name: note[name] for name in _LABELS}, focus=0, earlier=False, current=True)
+                    pick._replace(**{name: note[name] for name in CHOSEN_COLUMNS}, focus=0, earlier=False, current=True)
                 )
         for entry in reversed(line):
             kept, stale = placed.get(entry.chunk_id, entry), entry.block_id in superseded

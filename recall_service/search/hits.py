@@ -29,6 +29,7 @@ _COPIED = (
     "tool_name",
 )
 _READ = (*_COPIED, "chunk_id", "ts_ms")
+CHOSEN_COLUMNS = ("chunk_id", "session_id", "block_id", "block_type", "seq", "role", "ts_ms", "text")
 
 
 class Chosen(NamedTuple):

@@ -5,7 +5,7 @@ import numpy as np
 from recall_service.search.candidates import Pool, Scores
 from recall_service.search.ranking import JUST_APART
 from recall_service.search.signals import Flags, Signals, same
-from recall_service.search.wording import CHANGE, CORRECTION
+from recall_service.search.wording import CHANGE, CORRECTION, ONE_POINT_CHARS
 from recall_service.store.projects import NO_PROJECT
 from recall_service.store.schema import NOTE
 
@@ -18,8 +18,6 @@ LATER_BONUS, CHANGE_BONUS = 1.0, 2.0
 FEW_PASSAGES = 8
 """Where so few speak of a subject, a change is the news. In a long piece of work nearly every reply tells of one."""
 PERSONS_ROLES = ("user", NOTE)
-ONE_POINT_CHARS = 400
-"""A correction of a reply this short is about what the reply says, whatever words it uses."""
 
 
 def latest_first(scores: Scores, pool: Pool, signals: Signals) -> tuple[Scores, dict[int, list[int]]]:

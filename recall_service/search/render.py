@@ -1,12 +1,11 @@
 """A recall reply as text: an entry a turn, grouped by session, with the best whole and the others as excerpts."""
 
-import re
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from recall_service.browse.get import place
-from recall_service.browse.replies import REPLY_CHARS, block_call
+from recall_service.browse.replies import REPLY_CHARS, block_call, day_of, short_id
 from recall_service.remote.address import DATASETS
 from recall_service.search.excerpts import excerpt, share_out
 from recall_service.search.request import Hit, Reply
@@ -21,9 +20,6 @@ TERSE_CHARS = 200
 """A passage this short may mean little without the turn beside it."""
 NOTHING = "No results."
 WEAK = "Nothing matches well (confidence: weak). These are only the nearest passages."
-_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-(?P<version>[47])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
-# Version 7 opens with its time, which sessions that start together share.
-_TELLING_CHARS = {"4": 8, "7": 18}
 Turn = list[Hit]
 
 
@@ -57,12 +53,6 @@ def render_recall(reply: Reply, *, brief: bool = False, full: bool = False) -> s
     return quote("\n".join([*opening, *shown]))
 
 
-def short_id(session_id: str) -> str:
-    """Enough of a random id for `get`. Any other is given whole."""
-    found = _UUID.fullmatch(session_id)
-    return session_id[: _TELLING_CHARS[found["version"]]] if found else session_id
-
-
 def _grouped(turns: list[Turn]) -> list[int]:
     """Sessions in the order of their first hits. A timeline stays as it is."""
     times, sessions = [turn[0].ts for turn in turns], [turn[0].session_id for turn in turns]
@@ -92,7 +82,7 @@ def _heading(hit: Hit) -> str:
     title = "" if hit.agent == NOTE or not hit.title else f"{one_line(hit.title, TITLE_CHARS)} | "
     own = ", perhaps your own session" * hit.own_session
     where = f"{one_line(f'{hit.agent} {hit.project}')} on {one_line(hit.host)}{byline(hit.author)}{_source(hit)}"
-    return f"## {title}{where}, {hit.ts[:10]} ({hit.age}){own}"
+    return f"## {title}{where}, {day_of(hit.ts)} ({hit.age}){own}"
 
 
 def _source(hit: Hit) -> str:
@@ -101,7 +91,7 @@ def _source(hit: Hit) -> str:
 
 def _label(hit: Hit, first: Hit) -> str:
     kind = hit.role if hit.block_type == "text" else f"{hit.block_type} {hit.tool_name or ''}"
-    day = f", {hit.ts[:10]}" if hit.ts[:10] != first.ts[:10] else ""
+    day = f", {day_of(hit.ts)}" if day_of(hit.ts) != day_of(first.ts) else ""
     return one_line(kind) + day + ", earlier" * hit.earlier
 
 

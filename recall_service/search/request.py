@@ -35,6 +35,12 @@ class RecallRequest(msgspec.Struct, frozen=True, kw_only=True):
     correct_typos: bool = True
     caller: Caller = Caller()
 
+    def __post_init__(self) -> None:
+        """A command's argument may hold bytes that are no text."""
+        for name in ("query", "file"):
+            if given := getattr(self, name):
+                msgspec.structs.force_setattr(self, name, given.encode(errors="replace").decode())
+
     def check(self) -> None:
         if not self.query.strip() and not self.file:
             raise BadInput("The query is empty. Say what to look for, or name a file.")

@@ -15,7 +15,9 @@ _TROUBLE = re.compile(
 )
 _PAST = re.compile(
     r"\b(?:at first|(?:we|i|you|it) first|first (?:try|attempt|version|idea|plan)|original(?:ly)?|initial(?:ly)?"
-    r"|before|earlier|previous(?:ly)?|formerly|used to|did (?:we|i|you) (?:try|start)|tried|the old)\b"
+    r"|earlier|previous(?:ly)?|formerly|used to|did (?:we|i|you) (?:try|start)|tried|the old)\b"
+    # "What do we run before deploying?" is about the present.
+    r"|\b(?:did|was|were|had|we used)\b.*\bbefore\b|\bbefore\b.*\b(?:did|was|were|had)\b|\bbefore\b(?! \w)"
 )
 _OUTCOME = re.compile(r"\b(?:now|current(?:ly)?|latest|final(?:ly)?|end(?:ed)? up|in the end|settled?|still|today)\b")
 _DECISION = re.compile(r"\b(?:decided?|decision|agreed?|cho(?:o)?se)\b")
@@ -39,6 +41,8 @@ ACKNOWLEDGEMENT = re.compile(
 )
 ACKNOWLEDGEMENT_CHARS = 40
 MESSAGE_WORDS = 4
+ONE_POINT_CHARS = 400
+"""A passage this short makes one point, so a correction of it is about that, whatever words it uses."""
 
 
 class Asking(NamedTuple):

@@ -9,7 +9,7 @@ import msgspec
 
 from recall_service.browse.catalog import resolve_session
 from recall_service.browse.notes import latest_checkpoint
-from recall_service.browse.replies import EMPTY, REPLY_CHARS, Call, Name, Quoted, SessionId
+from recall_service.browse.replies import EMPTY, REPLY_CHARS, Call, Name, Quoted, SessionId, day_of
 from recall_service.errors import NotFound
 from recall_service.store.authors import author_of
 from recall_service.store.derived.queries import IN_PROJECT, WITH_SUBAGENTS
@@ -125,7 +125,7 @@ def render_handoff(reply: Handoff, memory: str | None = None) -> str:
         outcome = {True: "failed", False: "passed", None: "no result"}[command.failed]
         lines.append(f"[{command.seq}] Last command ({outcome}): {command.text}")
     if note := reply.checkpoint:
-        lines.append(f"Checkpoint {note.note_id}{byline(note.author)}, {note.ts[:10]}: {note.text}")
+        lines.append(f"Checkpoint {note.note_id}{byline(note.author)}, {day_of(note.ts)}: {note.text}")
     reading = Call("get", {"session_id": one_line(reply.session_id, 80), "last": 20})
     return quote("\n".join([*filter(None, lines), reading.line(memory)]))
 

@@ -14,6 +14,7 @@ from funes_assets.embedding.fill import embed_pending
 from recall_service.agents.reminders.answer import HookCall, answer_hook
 from recall_service.agents.reminders.due import leave_mark
 from recall_service.agents.reminders.excerpts import fitted
+from recall_service.agents.reminders.openings import at_start
 from recall_service.agents.reminders.prompts import explain_prompt
 from recall_service.browse.notes import superseding
 from recall_service.reports.usage import render_usage, usage_report
@@ -22,6 +23,7 @@ from recall_service.store.known_secrets import remember
 from recall_service.store.reminder_counts import count_opened
 from recall_service.store.writer import delete_blocks
 from recall_service.text import NOTICE, quote, without_quotes
+from recall_service.work.here import Here
 from tests.support.work import ask, edit, run, say, store
 
 ERROR = "ModuleNotFoundError: No module named 'invoice_tables'"
@@ -85,6 +87,16 @@ def test_a_session_opens_with_pinned_notes_the_checkpoint_and_the_last_handoff(s
     assert told("open", source="resume", session_id="resumed") == ""
 
 
+def test_a_pin_under_a_projects_short_name_is_its_own_but_not_the_other_way_round(settings, memory):
+    save_note(settings, "Prices are in cents.", project="shop", pin="project")
+    save_note(settings, "Acme signs its commits.", project="acme/shop", pin="project")
+
+    acmes, bare = (at_start(memory, Here(Path("/"), name, None), "live", set()).text for name in ("acme/shop", "shop"))
+
+    assert "cents" in acmes and "signs" in acmes
+    assert "cents" in bare and "signs" not in bare
+
+
 def test_after_compaction_a_session_gets_its_own_handoff_once(told):
     text = told("open", source="compact", session_id=EARLIER)
 
@@ -139,6 +151,7 @@ def test_a_prompt_brings_a_passage_of_this_project_once_it_has_arrived(told):
         {"prompt": "commit this"},
         {"prompt": "Please draw a purple giraffe for the landing page of the zoo"},
         {"prompt": f"<ide_selection>{PROMPT}</ide_selection> thanks"},
+        {"prompt": f"thanks <ide_selection>{PROMPT * 400}</ide_selection>"},
         {"prompt": PROMPT, "session_id": EARLIER},
         {"prompt": PROMPT, "cwd": "/srv/blog"},
         {"prompt": ["not", "text"], "session_id": 7, "cwd": None},
@@ -146,6 +159,23 @@ def test_a_prompt_brings_a_passage_of_this_project_once_it_has_arrived(told):
 )
 def test_silence_is_the_usual_answer(told, fields):
     assert told("prompt", **fields) == ""
+
+
+def test_a_tag_that_the_person_typed_does_not_end_the_prompt(told):
+    assert DECISION in told("prompt", prompt=f"In <upload-form>: {PROMPT}")
+
+
+def test_the_call_in_a_reminder_reads_its_session_where_ids_begin_alike(memory, told):
+    first, second = (f"conversation-2026-10-19-{number}" for number in (1, 2))
+    error, finding = "KeyError: 'font_weight' in the newsletter stylesheet", "The newsletter stylesheet lacks a weight."
+    mending = (run("pytest", error, code=1), say(finding), edit("mail.py", "{}", "WEIGHTS"), run("pytest", "1 passed"))
+    store(memory, ask("Mend it"), *mending, session_id=first, hour=2)
+    store(memory, ask("Paint the shed"), session_id=second, hour=3)
+
+    assert f"→ get {first} " in told("failure", error=error)
+    assert f"→ get {first} " in told(
+        "prompt", prompt="Does the newsletter stylesheet lack a weight again?", session_id="b"
+    )
 
 
 def test_what_is_erased_or_superseded_is_not_said(settings, memory, told):
@@ -325,3 +355,10 @@ def test_a_short_prompt_that_names_its_subject_is_reminded(memory, told, ready):
     ready()
 
     assert reason in told("prompt", prompt="why did we drop Redis?")
+
+
+def test_a_note_is_brought_however_short_it_is(settings, told, ready):
+    save_note(settings, "Use pnpm, never npm.", project="shop")
+    ready()
+
+    assert "Use pnpm, never npm." in told("prompt", prompt="Do we use npm or pnpm again?")

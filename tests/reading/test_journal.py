@@ -6,6 +6,10 @@ import pytest
 from recall_service.browse.journal import Scope, active_days
 from recall_service.browse.reads import READS
 from recall_service.errors import BadInput
+from recall_service.search.recall import Recaller
+from recall_service.search.render import render_recall
+from recall_service.search.request import RecallRequest
+from recall_service.store.filters import Filters
 from recall_service.store.writer import put_blocks
 from recall_service.text import ASK_MARK
 from recall_service.times import DAY_MS, iso, now_ms, parse_bound
@@ -124,6 +128,14 @@ def test_a_date_without_a_zone_is_local_even_when_the_clocks_change(set_zone, zo
     set_zone(zone)
 
     assert (iso(parse_bound(day, end=False)), iso(parse_bound(day, end=True))) == (first, last)
+
+
+def test_the_day_that_recall_prints_is_the_day_that_its_filters_take(settings, memory, set_zone):
+    set_zone("HST10")
+    put_blocks(memory, session("Paint the shed"))
+    request = RecallRequest(query="shed", filters=Filters(since="2026-10-18", until="2026-10-18"))
+
+    assert "on desk, 2026-10-18 (" in render_recall(Recaller(settings).recall(request))
 
 
 def test_the_journal_and_the_filters_agree_on_days_given_in_words(memory, set_zone):

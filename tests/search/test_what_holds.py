@@ -3,8 +3,9 @@
 import random
 
 from funes_assets.curate.notes import save_note
+from recall_service.browse.replies import short_id
 from recall_service.search.excerpts import excerpt
-from recall_service.search.render import render_recall, short_id
+from recall_service.search.render import render_recall
 from recall_service.store.writer import put_blocks
 from recall_service.times import DAY_MS
 from tests.support.blocks import MORNING_MS, block, session
@@ -46,6 +47,16 @@ def test_the_newest_note_takes_the_rank_of_what_it_supersedes(ask, settings):
     assert texts(recall("rabbitmq")) == ["An outbox table does the job.", "Use Kafka.", "We settled on rabbitmq."]
     assert [hit.current for hit in recall("outbox table job or rabbitmq").hits] == [True, False, False]
     assert texts(recall("why did we try rabbitmq")) == ["We settled on rabbitmq."]
+
+
+def test_asking_what_comes_before_something_is_no_question_about_the_past(ask, settings):
+    stale, current = "Before deploying we run the smoke suite.", "The canary pipeline does that job."
+    recall = ask(block(stale, 1, "smoke"), embed=False)
+    save_note(settings, current, supersedes="smoke:1")
+    for query in ("what do we run before deploying?", "suite to run before deploying"):
+        assert texts(recall(query, k=1)) == [current]
+    for query in ("which suite did we run before the change?", "have we run a smoke suite before?"):
+        assert texts(recall(query, k=1)) == [stale]
 
 
 def test_a_short_statement_is_found_in_other_words_and_an_acknowledgement_is_no_hit(ask):
@@ -117,3 +128,9 @@ def test_a_right_hit_within_a_named_file_is_not_weak(ask):
     recall = ask(block("In src/cart.py the totals now round half up.", 1, "edits"))
     assert recall("how does rounding work for discounts on totals?", file="src/cart.py").confidence == "ok"
     assert recall("kafka broker certificates", file="src/cart.py").confidence == "weak"
+
+
+def test_bytes_that_are_no_text_cost_only_themselves(ask):
+    recall = ask(block("In src/cart.py the totals now round half up.", 1, "edits"), embed=False)
+    assert recall("totals round \udce9", k=1).hits[0].session_id == "edits"
+    assert recall("", file="caf\udce9.py").hits == []

@@ -7,6 +7,7 @@ import pyarrow as pa
 from recall_service.agents.reminders.subjects import Subject
 from recall_service.search.recall import Recaller
 from recall_service.store.memory import Memory
+from recall_service.store.schema import NOTE
 
 MIN_PROMPT_CHARS = 80
 MIN_CHARS = 30
@@ -43,7 +44,7 @@ class Match(NamedTuple):
     @property
     def tells(self) -> bool:
         """One short prompt is very close to another, and helps nobody unless it is the person's rule."""
-        return self.block_chars >= (MIN_PROMPT_CHARS if self.role == "user" else MIN_CHARS)
+        return self.role == NOTE or self.block_chars >= (MIN_PROMPT_CHARS if self.role == "user" else MIN_CHARS)
 
 
 def by_meaning(recaller: Recaller, subject: Subject) -> list[Match]:

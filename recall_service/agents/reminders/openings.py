@@ -7,6 +7,7 @@ import msgspec
 from recall_service.agents.reminders.excerpts import MARKER_CHARS, fitted
 from recall_service.agents.reminders.said import Reminder, keys_of
 from recall_service.browse.notes import Note, latest_checkpoint, pinned_notes
+from recall_service.browse.replies import day_of
 from recall_service.store.derived.update import derived_tables
 from recall_service.store.memory import Memory
 from recall_service.store.projects import NO_PROJECT
@@ -34,10 +35,10 @@ def at_start(memory: Memory, here: Here, session: str, said: Set[int]) -> Remind
     lines += [_MORE.format(left_out)] * bool(left_out)
     keys, about = frozenset().union(*map(_note_keys, notes)), [counted(len(notes), "note")] * bool(notes)
     room = START_CHARS - sum(len(line) + 1 for line in lines)
+    named: tuple[str, ...] = ()
     if last and said.isdisjoint(theirs := _handoff_keys(handoff := _handoff(memory, last, room))):
         lines.append(unquoted(render_handoff(handoff))[: room - MARKER_CHARS])
-        keys, about = keys | theirs, [*about, "where the last session here stopped"]
-    named = (last,) if last and len(about) > bool(notes) else ()
+        keys, about, named = keys | theirs, [*about, "where the last session here stopped"], (last,)
     return Reminder(quote("\n".join(lines)), " and ".join(about), keys, named) if lines else None
 
 
@@ -76,4 +77,4 @@ def _note_keys(note: Note) -> frozenset[int]:
 
 def _heading(note: Note) -> str:
     kind = "Pinned" if note.pin else "Checkpoint"
-    return f"{kind} {one_line(note.note_id, 40)}{byline(note.author)}, {note.ts[:10]}:"
+    return f"{kind} {one_line(note.note_id, 40)}{byline(note.author)}, {day_of(note.ts)}:"

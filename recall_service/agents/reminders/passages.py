@@ -8,17 +8,15 @@ from recall_service.agents.reminders.matches import Match
 from recall_service.agents.reminders.said import keys_of
 from recall_service.agents.reminders.subjects import Subject
 from recall_service.search.choosing import with_superseding_notes
-from recall_service.search.hits import Chosen, as_hits
+from recall_service.search.hits import CHOSEN_COLUMNS, Chosen, as_hits
 from recall_service.search.outlines import outlines_of
 from recall_service.search.request import Hit
-from recall_service.search.wording import CHANGE, CORRECTION
+from recall_service.search.wording import CHANGE, CORRECTION, ONE_POINT_CHARS
 from recall_service.store.memory import Memory
 
 SHORTLIST = 12
 PASSAGES = 3
 PER_SESSION = 2
-ONE_POINT_CHARS = 400
-"""A passage this short makes one point."""
 # A passage is worth its cosine, and up to this much more for its words.
 WORDS_WEIGHT = 0.25
 PREFERENCE, LATEST_BONUS = 0.05, 0.1
@@ -28,7 +26,6 @@ _RULE = re.compile(r"\b(?:always|never|do not|don['’]t|must|instead of|from no
 _FAILED_ATTEMPT = re.compile(
     r"did(?: not|n['’]t) (?:work|help)|reverted|rolled back|\b(?:we|i) tried|gave up|abandoned"
 )
-_COLUMNS = ("chunk_id", "session_id", "block_id", "block_type", "seq", "role", "ts_ms", "text")
 
 
 def best_passages(
@@ -75,7 +72,7 @@ def _read(memory: Memory, shortlist: list[Match]) -> list[Chosen]:
         if one.session_id in outlines and (answer := outlines[one.session_id].next_prompt(one.chunk_id))
     }
     wanted = {*(one.chunk_id for one in shortlist), *answers.values()}
-    rows = {row["chunk_id"]: row for row in memory.having("chunk_id", wanted, _COLUMNS).to_pylist()}
+    rows = {row["chunk_id"]: row for row in memory.having("chunk_id", wanted, CHOSEN_COLUMNS).to_pylist()}
     read = []
     for one in (one for one in shortlist if one.chunk_id in rows):
         answer = rows.get(answers.get(one.chunk_id))

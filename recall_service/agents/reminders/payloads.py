@@ -24,7 +24,9 @@ _EVENT_NAMES = {
 }
 _GEMINI_NAMES = {"prompt": "BeforeAgent", "result": "AfterTool"}
 # Editors and clients put their context into the prompt, in tags such as `<ide_selection>` and `<task-notification>`.
-_CLIENTS_CONTEXT = re.compile(r"<([a-z]+[-_:][\w:-]+)>.*?(?:</\1>|\Z)|\A.*^## My request for Codex:", re.S | re.M)
+_TAG = r"<([a-z]+[-_:][\w:-]+)>"
+_CLIENTS_CONTEXT = re.compile(rf"{_TAG}.*?</\1>|\A.*^## My request for Codex:", re.S | re.M)
+_CUT_CONTEXT = re.compile(rf"{_TAG}.*", re.S)
 # Gemini CLI and Qwen Code report a command's run as labelled lines.
 _LABELS = re.compile(
     r"^(?:Output(?: \(.*?\))?: |(?:Command|Directory|Signal|Process Group PGID): .*\n?|[\w ]+: \(none\)$)", re.M
@@ -63,10 +65,12 @@ def read_moment(agent: str, event: str, fields: dict[str, Any], hook_folder: Pat
 
 
 def typed(prompt: str) -> str:
-    """The person's own words."""
+    """The person's own words. A tag that nothing closes is one of them, as in `vector<size_t>`."""
     if prompt.lstrip().startswith(ASK_MARK):
         return ""
-    return _CLIENTS_CONTEXT.sub(" ", without_quotes(prompt)[:MAX_PROMPT_CHARS]).strip()
+    prompt = without_quotes(prompt)
+    words = _CLIENTS_CONTEXT.sub(" ", prompt[:MAX_PROMPT_CHARS])
+    return (_CUT_CONTEXT.sub("", words) if len(prompt) > MAX_PROMPT_CHARS else words).strip()
 
 
 def write_reply(agent: str, event: str, fields: dict[str, Any], text: str, notice: str) -> bytes:

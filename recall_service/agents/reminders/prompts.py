@@ -6,10 +6,10 @@ from recall_service.agents.reminders.excerpts import MARKER_CHARS, fitted
 from recall_service.agents.reminders.matches import by_meaning, by_words
 from recall_service.agents.reminders.passages import best_passages
 from recall_service.agents.reminders.payloads import typed
-from recall_service.agents.reminders.said import NAMED_CHARS, Reminder, keys_of
+from recall_service.agents.reminders.said import Reminder, keys_of
 from recall_service.agents.reminders.subjects import Subject, read_subject
 from recall_service.agents.reminders.weighing import Weighing, weigh
-from recall_service.browse.replies import Quoted, get_call
+from recall_service.browse.replies import Quoted, get_call, short_id
 from recall_service.search.recall import Recaller
 from recall_service.search.request import Hit
 from recall_service.text import byline, counted, one_line, quote
@@ -36,7 +36,7 @@ def with_prompt(recaller: Recaller, project: str, session: str, prompt: str, sai
 
 def explain_prompt(recaller: Recaller, project: str, prompt: str) -> Explanation:
     """As the first prompt of a new session. Nothing is recorded."""
-    subject = read_subject(recaller.memory, project, "", typed(prompt))
+    subject = read_subject(recaller.memory, project, "", typed(prompt.encode(errors="replace").decode()))
     weighing = weigh(recaller, subject, set())
     reminder = passages_reminder(recaller, subject, weighing, set()) if weighing.signals else None
     if not subject.query:
@@ -67,7 +67,7 @@ def passages_reminder(recaller: Recaller, subject: Subject, weighing: Weighing, 
 
 
 def _heading(hit: Hit) -> str:
-    reading = get_call(one_line(hit.session_id[:NAMED_CHARS]), hit.seq, hit.seq).line()
+    reading = get_call(one_line(short_id(hit.session_id)), hit.seq, hit.seq).line()
     return f"{_SPEAKERS.get(hit.role, 'Note')}{byline(hit.author)}, {hit.age} ({reading}):"
 
 

@@ -9,8 +9,6 @@ from pathlib import Path
 from recall_service.store.database import Records
 from recall_service.store.schema import text_hash
 
-NAMED_CHARS = 18
-"""Of a session's id. Ids that begin with a time share their first eight characters for a minute."""
 OPENING_CHARS = 200
 RECORDING_S = 0.5
 _claims: dict[tuple[Path, str, int], float] = {}
