@@ -53,10 +53,10 @@ class Call(msgspec.Struct, frozen=True):
         return f"→ {self.tool} {shlex.join([*options, '--', *values] if dashed else [*values, *options])}"
 
 
-def short_id(session_id: str) -> str:
+def short_id(session_id: str, least_chars: int = 0) -> str:
     """Enough of a random id for `get`. Any other is given whole."""
     found = _UUID.fullmatch(session_id)
-    return session_id[: _TELLING_CHARS[found["version"]]] if found else session_id
+    return session_id[: max(least_chars, _TELLING_CHARS[found["version"]])] if found else session_id
 
 
 def day_of(ts: str) -> str:

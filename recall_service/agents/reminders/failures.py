@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from recall_service.agents.reminders.excerpts import MARKER_CHARS, fitted
-from recall_service.agents.reminders.said import Reminder, keys_of
+from recall_service.agents.reminders.said import NAMED_CHARS, Reminder, keys_of
 from recall_service.browse.replies import get_call, short_id
 from recall_service.store.context_cuts import last_cut_ms
 from recall_service.store.memory import Memory
@@ -31,7 +31,7 @@ def after_failure(memory: Memory, project: str, session: str, error: str, said: 
         return None
     turns = [hit.seq for hit in found.hits]
     opening = f"This error was fixed {first.age}, in a {one_line(first.agent, 20)} session{byline(first.author)}."
-    reading = get_call(one_line(short_id(first.session_id)), min(turns), max(turns)).line()
+    reading = get_call(one_line(short_id(first.session_id, NAMED_CHARS)), min(turns), max(turns)).line()
     room = FAILURE_CHARS - MARKER_CHARS - len(opening) - len(reading) - 1
     lines = fitted([(f"{part.capitalize()}:", hit.text) for part, hit in parts], room)
     keys = frozenset({text_hash(remedy.error)}).union(*(keys_of(hit.session_id, hit.seq, hit.text) for _, hit in parts))

@@ -6,7 +6,7 @@ from recall_service.agents.reminders.excerpts import MARKER_CHARS, fitted
 from recall_service.agents.reminders.matches import by_meaning, by_words
 from recall_service.agents.reminders.passages import best_passages
 from recall_service.agents.reminders.payloads import typed
-from recall_service.agents.reminders.said import Reminder, keys_of
+from recall_service.agents.reminders.said import NAMED_CHARS, Reminder, keys_of
 from recall_service.agents.reminders.subjects import Subject, read_subject
 from recall_service.agents.reminders.weighing import Weighing, weigh
 from recall_service.browse.replies import Quoted, get_call, short_id
@@ -67,7 +67,7 @@ def passages_reminder(recaller: Recaller, subject: Subject, weighing: Weighing, 
 
 
 def _heading(hit: Hit) -> str:
-    reading = get_call(one_line(short_id(hit.session_id)), hit.seq, hit.seq).line()
+    reading = get_call(one_line(short_id(hit.session_id, NAMED_CHARS)), hit.seq, hit.seq).line()
     return f"{_SPEAKERS.get(hit.role, 'Note')}{byline(hit.author)}, {hit.age} ({reading}):"
 
 

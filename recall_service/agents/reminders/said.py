@@ -9,6 +9,8 @@ from pathlib import Path
 from recall_service.store.database import Records
 from recall_service.store.schema import text_hash
 
+NAMED_CHARS = 18
+"""The least of a session's id that a reminder gives."""
 OPENING_CHARS = 200
 RECORDING_S = 0.5
 _claims: dict[tuple[Path, str, int], float] = {}
