@@ -27,6 +27,11 @@ class Due:
     imported: bool
     read_before: bool = False
 
+    @property
+    def holds_copies(self) -> bool:
+        """It is an export of turns that other sources may have stored."""
+        return bool(registry.readers()[self.source.reader].copies)
+
 
 @dataclass(frozen=True)
 class Backlog:

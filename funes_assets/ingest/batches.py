@@ -18,7 +18,6 @@ from funes_assets.redaction.private import private_sections
 from funes_assets.redaction.redactor import load_redactor
 from funes_assets.secrets.incoming import redact_blocks
 from funes_assets.secrets.replies import Asks
-from funes_assets.sources import registry
 from funes_assets.sources.model import Reading, Turn
 from recall_service.errors import FunesError
 from recall_service.settings import Settings
@@ -77,7 +76,7 @@ def read_batches(settings: Settings, due: Iterable[Due], first_chars: int = FIRS
         origin = IMPORTED if item.imported else LOCAL
         maker = BlockMaker(settings, origin, sessions, places, _modified_ms(item), forgotten_ids)
         # An export holds other transcripts' turns, and what it lacks of one says nothing about that.
-        corrects = item.read_before and not registry.readers()[item.source.reader].copies
+        corrects = item.read_before and not item.holds_copies
         asks = msgspec.convert(saved.get("asks", {}), Asks)
         turns, failure = 0, None
         met: set[tuple[str, str | None]] = set()
@@ -89,6 +88,8 @@ def read_batches(settings: Settings, due: Iterable[Due], first_chars: int = FIRS
                 for block in maker.blocks(turn, batch.hints, again=corrects and not reading.resumed):
                     batch.blocks.append(block)
                     batch.chars += len(block.text)
+                    if reading.resumed:
+                        batch.hints.appended.add(block.block_id)
                     if asks.is_answered_by(block):
                         batch.replies.add(block.block_id)
                 batch.private += _private(turn)

@@ -67,6 +67,8 @@ class BlockMaker:
     session_ids: set[str] = field(default_factory=set)
     """Of the turns so far, as they are stored."""
     first_blocks: dict[str, StoredBlock] = field(default_factory=dict)
+    _given: dict[str, int] = field(default_factory=dict)
+    """By block id, a hash of the latest copy."""
 
     def blocks(self, turn: Turn, hints: Hints, *, again: bool) -> list[StoredBlock]:
         """`again` says that an earlier pass may have stored this turn."""
@@ -78,7 +80,7 @@ class BlockMaker:
             return []
         cwd = encodable(turn.cwd) if turn.cwd else None
         started_in = cwd and self.sessions.first_cwd.setdefault(turn.session_id, cwd)
-        place = self.places.of(turn.project, cwd, turn.git_remote, started_in, hints)
+        place = self.places.of(turn.project, cwd, turn.git_remote and encodable(turn.git_remote), started_in, hints)
         if place.excluded_by:
             self.sessions.excluded.add(turn.session_id)
             for told in filter(None, (session_id, reports_to)):
@@ -103,7 +105,7 @@ class BlockMaker:
                 hints.places_kept.setdefault((turn.agent, former), []).append(kept._replace(ts_ms=ts_ms))
         if ts_ms >= self.modified_ms and not ts_ms % 1000:
             hints.undated.update(block.block_id for block in made)
-        return made
+        return [block for block in made if not self._is_repeat(block)]
 
     def titles(self, titles: Mapping[str, str], hints: Hints) -> Iterator[StoredBlock]:
         """Each is filed as its session's first block is, so a session that is not stored gets none."""
@@ -126,6 +128,12 @@ class BlockMaker:
                     text=text,
                     origin=self.origin,
                 )
+
+    def _is_repeat(self, block: StoredBlock) -> bool:
+        """Agents write some records twice. In a later batch, the second would move the turn to its own position."""
+        before = self._given.get(block.block_id)
+        self._given[block.block_id] = mark = hash((block.session_id, block.revision, block.text))
+        return mark == before
 
     def _was_forgotten(self, block: StoredBlock, former_turn_id: str | None) -> bool:
         former_id = former_turn_id and block_id(block.agent, former_turn_id, block.place)

@@ -26,8 +26,8 @@ from recall_service.sync.exclusions import remember_excluded
 
 
 def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -> list[StoredBlock]:
-    """Redacted blocks, with the ids and times that the memory already knows them by."""
-    if not (hints.former_turn_ids or hints.undated):
+    """Redacted blocks, with the ids and times that the memory already knows them by, and less the repeats."""
+    if not (hints.former_turn_ids or hints.undated or hints.appended):
         return list(blocks)
     tombstones = read_tombstones(memory.folder) if hints.former_turn_ids else ()
     former = {
@@ -35,7 +35,8 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
         for block in blocks
         if (turn_id := hints.former_turn_ids.get(block.block_id))
     }
-    stored = stored_heads(memory, ["turn_id", "ts_ms", "digest"], [*former.values(), *hints.undated])
+    columns = ["session_id", "turn_id", "ts_ms", "digest", "source_digest", "origin"]
+    stored = stored_heads(memory, columns, [*former.values(), *(hints.undated | hints.appended)])
     kept_turns = {}
     for block in blocks:
         old = stored.get(name := former.get(block.block_id, ""))
@@ -51,7 +52,13 @@ def fit_to_stored(memory: Memory, blocks: Sequence[StoredBlock], hints: Hints) -
         known = stored.get(block.block_id) if undated else None
         return replace(block, ts_ms=known["ts_ms"]) if known else block
 
-    return [*map(fitted, blocks)]
+    def is_repeat(block: StoredBlock) -> bool:
+        if not (block.block_id in hints.appended and (known := stored.get(block.block_id))):
+            return False
+        was = (known["session_id"], known["origin"], known["source_digest"])
+        return was == (block.session_id, block.origin, text_hash(block.text))
+
+    return [fitted(block) for block in blocks if not is_repeat(block)]
 
 
 def learn_places(settings: Settings, sources: Iterable[Source]) -> None:
@@ -61,7 +68,7 @@ def learn_places(settings: Settings, sources: Iterable[Source]) -> None:
         with suppress(*UNREADABLE):  # It is counted when the source is read.
             cwd, git_remote = registry.readers()[source.reader].began_in(source)
             if cwd:
-                places.of(None, encodable(cwd), git_remote, encodable(cwd), hints)
+                places.of(None, encodable(cwd), git_remote and encodable(git_remote), encodable(cwd), hints)
     remember_places(settings, hints)
 
 

@@ -34,6 +34,8 @@ class Hints:
     former_turn_ids: dict[str, str] = field(default_factory=dict)
     undated: set[str] = field(default_factory=set)
     """Their time is only their file's, which moves with every write."""
+    appended: set[str] = field(default_factory=set)
+    """From the new end of a source that has only grown. One that is stored already was written a second time."""
     places_kept: dict[tuple[str, str], list[PlacesKept]] = field(default_factory=dict)
     """By agent and turn id, for turns that may have been stored with more blocks than they have now."""
     folders: dict[str, bytes] = field(default_factory=dict)

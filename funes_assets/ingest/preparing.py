@@ -9,7 +9,6 @@ from typing import NamedTuple
 from funes_assets.ingest.backlog import Due
 from funes_assets.ingest.batches import BATCH_CHARS, FIRST_BATCH_CHARS, Batch, read_batches
 from funes_assets.ingest.corrections import fit_to_stored
-from funes_assets.sources import registry
 from funes_assets.workers import Workers
 from recall_service.settings import Settings
 from recall_service.store.memory import Memory
@@ -58,7 +57,7 @@ def prepare_with(workers: Workers, settings: Settings, due: Sequence[Due]) -> It
 
 def _can_be_shared(due: Due) -> bool:
     """A source of copies is compared with what the sources before it have stored."""
-    return due.source.size_bytes <= MAX_SHARE_BYTES and not registry.readers()[due.source.reader].copies
+    return due.source.size_bytes <= MAX_SHARE_BYTES and not due.holds_copies
 
 
 def _shares(due: Iterable[Due]) -> list[list[Due]]:

@@ -98,7 +98,8 @@ def ingest_backlog(
         forget_failures(settings, backlog.mended)
     if due := backlog.due:
         settings.create_home()
-        _store(settings, _prepared(settings, due, deadline, workers), due, report, progress)
+        stages = (_prepared(settings, stage, deadline, workers) for stage in _stages(due))
+        _store(settings, stages, due, report, progress)
     if due or is_review_due(settings) or is_sweep_due(settings.memory_dir):
         from funes_assets.secrets.review import rescan
 
@@ -121,6 +122,11 @@ def check(settings: Settings, *, agents: Sequence[str] | None = None, paths: Seq
     return report
 
 
+def _stages(due: Sequence[Due]) -> Iterator[list[Due]]:
+    """Copies are compared with the memory, so they wait until the transcripts are in it."""
+    return filter(None, ([item for item in due if not item.holds_copies], [item for item in due if item.holds_copies]))
+
+
 def _prepared(
     settings: Settings, due: list[Due], deadline: float | None, workers: Workers | None
 ) -> Iterator[Prepared]:
@@ -135,9 +141,13 @@ def _prepared(
 
 
 def _store(
-    settings: Settings, batches: Iterable[Prepared], due: Sequence[Due], report: IngestReport, progress: Progress
+    settings: Settings,
+    stages: Iterable[Iterable[Prepared]],
+    due: Sequence[Due],
+    report: IngestReport,
+    progress: Progress,
 ) -> None:
-    """Lance releases the GIL, so a thread writes one batch while the next is prepared."""
+    """Lance releases the GIL, so a thread writes one batch while the next of its stage is prepared."""
     from funes_assets.ingest.corrections import drop_left_out, refile_if_due, remember_places
     from recall_service.store.memory import Memory
     from recall_service.store.writer import index_the_rest, put_offer
@@ -160,15 +170,16 @@ def _store(
     writer = ThreadPoolExecutor(1)
     writes: deque[Future[None]] = deque()
     try:
-        for prepared in batches:
-            remember_places(settings, prepared.batch.hints)
-            writes.append(writer.submit(write, writes[-1] if writes else None, prepared))
-            done += sum(record.size_bytes for record in prepared.batch.finished)
-            progress(done, total)
-            if len(writes) > WAITING_BATCHES:
+        for batches in stages:
+            for prepared in batches:
+                remember_places(settings, prepared.batch.hints)
+                writes.append(writer.submit(write, writes[-1] if writes else None, prepared))
+                done += sum(record.size_bytes for record in prepared.batch.finished)
+                progress(done, total)
+                if len(writes) > WAITING_BATCHES:
+                    writes.popleft().result()
+            while writes:
                 writes.popleft().result()
-        for pending in writes:
-            pending.result()
     finally:
         writer.shutdown(cancel_futures=True)
     if report.chunks_added:

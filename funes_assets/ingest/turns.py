@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from funes_assets.sources import registry
 from funes_assets.sources.model import Block, Reading, Source, Turn
 from recall_service.settings import Settings
-from recall_service.store.filters import literal
+from recall_service.store.filters import MAX_VALUE_CHARS, literal
 from recall_service.store.schema import IMPORTED, text_hash
 from recall_service.sync.open import open_memory
 from recall_service.times import to_ms
@@ -58,13 +59,16 @@ def new_turns(settings: Settings, source: Source, reading: Reading) -> Iterator[
 def _without_texts_held(settings: Settings, turns: Iterator[Turn]) -> Iterator[Turn]:
     """A strict export has no block ids, so what it repeats of the memory is known by session, time and text."""
 
-    columns = ["session_id", "ts_ms", "digest"]
-    # An import stays out of this, or it could not be adopted by reading it again.
-    heads = open_memory(settings).heads(columns, f"origin != {literal(IMPORTED)}")
-    held = set(zip(*(heads[name].to_pylist() for name in columns), strict=True))
+    @cache
+    def held(session_id: str) -> set[tuple[int, int]]:
+        # An import stays out of this, or it could not be adopted by reading it again.
+        where = f"session_id = {literal(session_id[:MAX_VALUE_CHARS])} AND origin != {literal(IMPORTED)}"
+        heads = open_memory(settings).heads(["ts_ms", "digest"], where)
+        return set(zip(heads["ts_ms"].to_pylist(), heads["digest"].to_pylist(), strict=True))
+
     for turn in turns:
         for block in turn.blocks if turn.host is None else ():  # A full export names the host, and brings the ids.
-            if (turn.session_id, to_ms(turn.ts), text_hash(block.text.encode(errors="replace").decode())) in held:
+            if (to_ms(turn.ts), text_hash(block.text.encode(errors="replace").decode())) in held(turn.session_id):
                 block.text = ""
         yield turn
 

@@ -232,6 +232,38 @@ def test_a_strict_export_of_this_memory_adds_nothing(host, settings, memory, tmp
     assert ingest(settings, paths=[path]).blocks_added == 0
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_strict_export_adds_nothing_to_transcripts_that_are_read_with_it(host, settings, memory, new_host, step):
+    transcript = host.transcript(host.write_session("one", "two"))
+    ingest(settings)
+    path = saved(host.home / "strict.funes.jsonl", export_turns(memory, strict=True))
+    other = new_host("other").settings
+    ingest(other, paths=[transcript, path][::step], own=True)
+    assert texts(Memory(other.memory_dir)) == ["one", "two"]
+
+
+@pytest.mark.parametrize("comes_in", ["the same batch", "a later batch", "a later run"])
+def test_a_record_that_is_written_again_keeps_its_place(host, settings, memory, monkeypatch, comes_in):
+    path = host.transcript(host.write_session("one", "two", "three"))
+    if comes_in == "a later batch":
+        monkeypatch.setattr(batches, "BATCH_BLOCKS", 3)
+    elif comes_in == "a later run":
+        ingest(settings)
+    path.write_bytes(path.read_bytes() + path.read_bytes().splitlines(keepends=True)[0])
+    assert ingest(settings).blocks_replaced == 0
+    assert texts(memory) == ["one", "two", "three"]
+
+
+def test_a_repository_with_an_unencodable_name_stops_nothing(host, settings, memory):
+    meta = {"id": "s1", "cwd": "/gone/shop", "git": {"repository_url": "https://example.com/acme/sh\ud83dop"}}
+    prompt = {"type": "message", "role": "user", "content": "one"}
+    (folder := host.home / ".codex/sessions").mkdir(parents=True)
+    records = [{"type": "session_meta", "payload": meta}, {"type": "response_item", "payload": prompt}]
+    saved(folder / "rollout-1.jsonl", records)
+    assert ingest(settings).skipped == []
+    assert [(block.text, block.project) for block in memory.blocks()] == [("one", "acme/sh\ufffdop")]
+
+
 def test_a_scrubbed_block_stays_scrubbed_through_an_export(host, settings, memory, new_host, tmp_path):
     session = host.write_session("the code is wombat")
     ingest(settings)
