@@ -48,7 +48,7 @@ class Workers:
 
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         """The results in order. Only a few tasks run ahead of the caller, so memory stays bounded."""
-        if not self.would_take(len(tasks)):
+        if not (self.would_take(len(tasks)) and self._can_start()):
             yield from map(work, tasks)
             return
         running: deque[Future[Result]] = deque()
@@ -67,6 +67,16 @@ class Workers:
         finally:
             for future in running:
                 future.cancel()
+
+    def _can_start(self) -> bool:
+        """Not in a sandbox without semaphores, nor from a deleted folder. This process then works alone."""
+        if not self.are_running:
+            try:
+                self._submit(bool, None)
+            except (OSError, NotImplementedError):
+                self.__exit__()
+                self._count = 1
+        return self.are_running
 
     def _submit(self, work: Callable[[Task], Result], task: Task) -> Future[Result]:
         """Any call may start a process. It runs `python -c`, which would import a project's own `signal.py`."""

@@ -90,6 +90,16 @@ def test_a_worker_runs_no_file_of_the_folder_that_the_command_was_started_in(tmp
     assert "PYTHONSAFEPATH" not in os.environ
 
 
+def test_the_work_is_done_here_when_no_worker_can_start(tmp_path, monkeypatch):
+    (gone := tmp_path / "worktree").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+
+    with Workers(2) as workers:
+        assert list(workers.map(int, "1234")) == [1, 2, 3, 4]
+        assert not workers.would_take(99)
+
+
 def test_a_share_that_turns_out_too_large_is_read_in_batches(host, settings, memory, monkeypatch):
     class InThisProcess(Workers):
         def would_take(self, tasks):
