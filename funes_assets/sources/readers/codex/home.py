@@ -55,28 +55,32 @@ def parent_of(meta: Json) -> str:
 def history_of(thread_id: str, child: Path) -> History | None:
     """None where the thread is gone."""
     paths = _threads(child, thread_id).get(thread_id, set()) - {child}
-    return _history(_sources(paths)) if paths else None
+    return _together(paths) if paths else None
 
 
 def history_of_siblings(parent_id: str, child: Path) -> History:
     """What the earlier forks of the same parent hold."""
     older = (path for paths in _threads(child, parent_id).values() for path in paths if path.name < child.name)
-    return _history(_sources({path for path in older if _keeps_copy_of(path) == parent_id}))
+    return _together({path for path in older if _keeps_copy_of(path) == parent_id})
 
 
-def _sources(paths: set[Path]) -> tuple[Source, ...]:
-    return tuple(source for path in sorted(paths) for source in discover(path))
+def _together(paths: set[Path]) -> History:
+    parts = [_history(rollout) for path in sorted(paths) for rollout in discover(path)]
+    return History(
+        {turn for part in parts for turn in part.turns},
+        {item for part in parts for item in part.items},
+        {thread: call for part in reversed(parts) for thread, call in part.spawns.items()},
+    )
 
 
-@lru_cache(maxsize=4)
-def _history(rollouts: tuple[Source, ...]) -> History:
+@lru_cache(maxsize=128)  # Each fork asks about all of its earlier siblings.
+def _history(rollout: Source) -> History:
     history = History()
-    for rollout in rollouts:
-        # A failure is counted when that rollout itself is read. What it cannot vouch for is kept.
-        with suppress(*UNREADABLE):
-            for record in Lines(rollout.path, Reading(), is_record):
-                with suppress(*MALFORMED):
-                    _note(history, record)
+    # A failure is counted when that rollout itself is read. What it cannot vouch for is kept.
+    with suppress(*UNREADABLE):
+        for record in Lines(rollout.path, Reading(), is_record):
+            with suppress(*MALFORMED):
+                _note(history, record)
     return history
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from funes_assets.sources import blocks as make
 from funes_assets.sources.fields import Json, as_objects, as_text, decode, digest, unpacked
-from funes_assets.sources.files import existing
+from funes_assets.sources.files import existing, local_application_data
 from funes_assets.sources.model import Reader, Reading, Source, Turn
 from funes_assets.sources.readers.hermes.compaction import Row, copies, without_summary
 from funes_assets.sources.readers.hermes.messages import CLEANER
@@ -30,7 +30,7 @@ _MULTIMODAL = "\0json:"
 
 
 def places() -> list[Path]:
-    windows = existing([(variable("LOCALAPPDATA") or Path.home() / "AppData/Local") / "hermes"])
+    windows = existing([local_application_data() / "hermes"])
     roots = [hermes_root(), *([] if variable("HERMES_HOME") else windows)]
     return [store for root in roots for store in (root / "state.db", *sorted(root.glob("profiles/*/state.db")))]
 
