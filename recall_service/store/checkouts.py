@@ -30,8 +30,13 @@ class Checkout(NamedTuple):
     top: str
     main: str
     """The repository's own folder, which a linked worktree lies apart from."""
-    remotes: dict[str, str]
-    """`owner/name` by the remote's name."""
+    remote_paths: dict[str, str]
+    """By each remote's name, the whole path of its address."""
+
+    @property
+    def remotes(self) -> dict[str, str]:
+        """`owner/name` by the remote's name."""
+        return {remote: owner_and_name(path) for remote, path in self.remote_paths.items()}
 
     @property
     def name(self) -> str:
@@ -65,8 +70,13 @@ def worktree_layout(cwd: str) -> Worktree | None:
 
 
 def repository_name(address: str) -> str | None:
-    found = _REMOTE_PATH.match(address.strip()[:2000])
-    return found and "/".join(found[1].strip("/").removesuffix(".git").split("/")[-2:])
+    path = _remote_path(address)
+    return path and owner_and_name(path)
+
+
+def owner_and_name(path: str) -> str:
+    """Some forges nest groups, as in `acme/team/shop`. A project is named by the last two parts."""
+    return "/".join(path.split("/")[-2:])
 
 
 def folder_name(path: str) -> str:
@@ -86,29 +96,37 @@ def slashed(path: str) -> str:
 
 
 def _checkout(top: Path) -> Checkout:
+    """Git is not asked to find the repository: in a hook `GIT_DIR` names another, and it skips another user's."""
+    config, main = top / ".git/config", top
+    if own := _linked(top / ".git"):  # A worktree or a submodule.
+        common = _linked(own / "commondir") or own
+        config, main = common / "config", common.parent if common.name == ".git" else top
     try:
-        config = top / ".git/config"
-        changed_ns = (config if config.exists() else top / ".git").stat().st_mtime_ns
-    except OSError:
-        changed_ns = 0
-    return _read_checkout(top, changed_ns)
+        return Checkout(str(top), str(main), _remote_paths(config, config.stat().st_mtime_ns))
+    except (OSError, subprocess.TimeoutExpired):
+        return Checkout(str(top), str(main), {})
+
+
+def _linked(file: Path) -> Path | None:
+    """The folder that one of git's pointer files names."""
+    try:
+        target = os.fsdecode(file.read_bytes()).removeprefix("gitdir:").strip() if file.is_file() else ""
+        return Path(os.path.realpath(file.parent / target)) if target else None
+    except (OSError, ValueError):
+        return None
 
 
 @functools.lru_cache(maxsize=1024)
-def _read_checkout(top: Path, changed_ns: int) -> Checkout:
-    lines = _git(top, "config", "--local", "--get-regexp", r"^remote\..*\.url$").splitlines()
-    addresses = {
-        key.removeprefix("remote.").removesuffix(".url"): url for key, _, url in (x.partition(" ") for x in lines)
+def _remote_paths(config: Path, changed_ns: int) -> dict[str, str]:
+    command = ["git", "config", "--file", str(config), "--get-regexp", r"^remote\..*\.url$"]
+    listed = subprocess.run(command, cwd="/", capture_output=True, encoding="utf-8", errors="replace", timeout=10)
+    return {
+        key.removeprefix("remote.").removesuffix(".url"): path
+        for key, _, address in (line.partition(" ") for line in listed.stdout.splitlines())
+        if (path := _remote_path(address))
     }
-    remotes = {remote: name for remote, url in addresses.items() if (name := repository_name(url))}
-    linked = os.path.isfile(top / ".git")  # noqa: PTH113 - never raises.
-    common = Path(_git(top, "rev-parse", "--path-format=absolute", "--git-common-dir").strip() if linked else "")
-    return Checkout(str(top), str(common.parent if common.name == ".git" else top), remotes)
 
 
-def _git(folder: Path, *arguments: str) -> str:
-    command = ["git", "-C", str(folder), *arguments]
-    try:
-        return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+def _remote_path(address: str) -> str | None:
+    found = _REMOTE_PATH.match(address.strip()[:2000])
+    return found and found[1].strip("/").removesuffix(".git")

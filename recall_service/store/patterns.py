@@ -9,6 +9,7 @@ from recall_service.store.checkouts import (
     find_checkout,
     folder_name,
     is_within,
+    owner_and_name,
     repository_name,
     slashed,
     worktree_layout,
@@ -64,17 +65,20 @@ def is_excluded(patterns: Sequence[str], project: str, cwd: str | None) -> bool:
 
 def is_untestable(patterns: Sequence[str], repository: str | None, cwd: str | None) -> bool:
     """Whether a pattern names an owner, while the folder is gone and nothing says whose repository it held."""
-    by_owner = any("/" in _project_pattern(pattern) for pattern in patterns if not _FOLDER_PATTERN.match(pattern))
+    by_owner = any("/" in _project_pattern(pattern) for pattern in patterns if not is_folder_pattern(pattern))
     return by_owner and not repository and _is_gone(cwd)
 
 
 def _matches(pattern: str, names: list[str], cwd: str | None) -> bool:
-    if _FOLDER_PATTERN.match(pattern):
+    if is_folder_pattern(pattern):
         return cwd is not None and _is_below(cwd, _expanded(pattern))
     wanted = _project_pattern(pattern)
     ownerless = not any("/" in name for name in names)
     # Where the checkout was gone by the time of indexing, `acme/shop` is known only as `shop`.
     if ownerless and any(wanted.casefold().endswith(f"/{name.casefold()}") for name in names):
+        return True
+    # And `acme/team/shop` is only ever stored as `team/shop`.
+    if not (short := owner_and_name(wanted)).startswith("*") and any(_like(name, short) for name in names):
         return True
     if ownerless and "/" not in wanted and cwd and _is_gone(cwd):
         start = _loosely(wanted)
@@ -82,7 +86,8 @@ def _matches(pattern: str, names: list[str], cwd: str | None) -> bool:
             return True
     checkout, worktree = (find_checkout(cwd), worktree_layout(cwd)) if cwd else (None, None)
     known = [*names, folder_name(cwd or ""), *([worktree.name] if worktree else [])]
-    known += [checkout.name, folder_name(checkout.top), *checkout.remotes.values()] if checkout else []
+    if checkout:
+        known += [checkout.name, folder_name(checkout.top), *checkout.remotes.values(), *checkout.remote_paths.values()]
     return any(_like(name, wanted) or _like(folder_name(name), wanted) for name in known if name)
 
 

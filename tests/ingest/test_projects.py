@@ -77,6 +77,51 @@ def test_a_fork_is_named_after_its_upstream_whatever_the_transcript_records(tmp_
     assert is_excluded(["sam/*"], "acme/shop", fork)
 
 
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("trouble", ["inside another's git hook", "owned by another user"])
+def test_a_checkout_is_known_by_its_own_repository_whatever_git_would_find(tmp_path, monkeypatch, trouble, linked):
+    shop, bank = checkout(tmp_path / "shop", origin="acme/shop"), checkout(tmp_path / "x", origin="client/bank")
+    if linked:
+        git(bank, "commit", "--allow-empty", "-m", "first")
+        git(bank, "worktree", "add", bank := tmp_path / "hotfix")
+    if trouble == "owned by another user":
+        monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    else:
+        monkeypatch.setenv("GIT_DIR", str(shop / ".git"))
+
+    assert project_of(str(bank)) == "client/bank"
+    assert is_excluded(["client/*"], "x", str(bank))
+
+
+def test_a_linked_worktree_follows_a_remote_that_is_added_later(tmp_path):
+    main = checkout(tmp_path / "bank")
+    git(main, "commit", "--allow-empty", "-m", "first")
+    git(main, "worktree", "add", tmp_path / "hotfix")
+    assert project_of(str(tmp_path / "hotfix")) == "bank"
+
+    git(main, "remote", "add", "origin", "git@example.org:client/bank.git")
+
+    assert project_of(str(tmp_path / "hotfix")) == "client/bank"
+
+
+def test_a_submodule_is_a_project_of_its_own(tmp_path):
+    shop, bank = checkout(tmp_path / "shop", origin="acme/shop"), checkout(tmp_path / "shop/x", origin="client/bank")
+    (shop / ".git/modules").mkdir()
+    (bank / ".git").rename(shop / ".git/modules/x")
+    (bank / ".git").write_text("gitdir: ../.git/modules/x\n")
+
+    assert project_of(str(bank)) == "client/bank"
+
+
+def test_a_repository_in_a_subgroup_is_excluded_by_its_whole_path(tmp_path):
+    bank = str(checkout(tmp_path / "x", origin="client/team/bank"))
+
+    assert project_of(bank) == "team/bank"
+    assert all(is_excluded([pattern], "team/bank", bank) for pattern in ("client/*", "client/*/*", "client/team/bank"))
+    assert all(is_excluded([pattern], "team/bank", "/srv/gone") for pattern in ("client/team/*", "client/team/bank"))
+    assert not is_excluded(["acme/*", "acme/*/*", "client/other/*"], "team/bank", bank)
+
+
 def test_a_folder_is_remembered_after_it_is_gone(host, settings, memory, tmp_path):
     folder = checkout(tmp_path / "hotfix", origin="acme/bank")
     host.write_session("before", cwd=str(folder))
