@@ -9,7 +9,7 @@ from recall_service.settings import Settings, current_exclusions
 from recall_service.store.aliases import read_aliases
 from recall_service.store.database import Records
 from recall_service.store.filters import one_of
-from recall_service.store.lineage import with_descendants
+from recall_service.store.lineage import Lineage, with_descendants
 from recall_service.store.memory import Memory
 from recall_service.store.patterns import is_untestable, matching
 from recall_service.store.projects import ProjectFinder
@@ -24,7 +24,8 @@ UNTESTABLE = "its folder is gone and its repository unknown, so it cannot be tes
 def sessions_kept_home(settings: Settings, memory: Memory) -> dict[str, str]:
     """Why, by session. One that was ever in an excluded place may speak of it anywhere, so all of it stays."""
     found = list(_covered(settings, memory, current_exclusions(settings)))
-    reasons = {UNTESTABLE: {session for session, _ in found}, EXCLUDED: {session for session, by in found if by}}
+    excluded = _with_those_told(memory, {session for session, by in found if by})
+    reasons = {UNTESTABLE: {session for session, _ in found}, EXCLUDED: excluded}
     return {
         session: reason
         for reason, sessions in reasons.items()
@@ -61,7 +62,7 @@ def _covered(settings: Settings, memory: Memory, patterns: tuple[str, ...]) -> I
     if not patterns:
         return
     aliases, finder, left_out = read_aliases(memory.folder), ProjectFinder(memory.folder), _left_out(settings)
-    columns = ["session_id", "parent_session_id", "subagent", "project", "repository", "cwd"]
+    columns = ["session_id", "parent_session_id", "project", "repository", "cwd"]
     rows = memory.heads(columns, f"origin != '{PULLED}'")
     verdicts: dict[tuple[str | None, ...], tuple[list[str], bool]] = {}
     private_names: dict[str | None, list[str]] = {}
@@ -80,12 +81,18 @@ def _covered(settings: Settings, memory: Memory, patterns: tuple[str, ...]) -> I
         ]
         if by or untestable:
             yield row["session_id"], by
-        if by and row["subagent"] and row["parent_session_id"]:  # It tells its parent what it found there.
-            yield row["parent_session_id"], by
     # An alias has no folder, and holds nothing but two names.
     for alias in memory.heads(["session_id", "text", "project"], ALIAS_BLOCKS).to_pylist() if private_names else ():
         if by := private_names.get(alias["text"]) or private_names.get(alias["project"], []):
             yield alias["session_id"], by
+
+
+def _with_those_told(memory: Memory, session_ids: set[str]) -> set[str]:
+    """A subagent tells its parent what it found, and the parent may be a subagent too."""
+    if not session_ids:
+        return session_ids
+    subagents = memory.heads(["session_id", "parent_session_id"], f"subagent = true AND origin != '{PULLED}'")
+    return Lineage(subagents).with_ancestors(session_ids)
 
 
 def _unnamed_forks(memory: Memory, session_ids: set[str]) -> set[str]:

@@ -261,3 +261,14 @@ def test_a_session_that_was_ever_in_an_excluded_folder_stays_whole_with_its_suba
     desk.push()
 
     assert folder.texts() == ["mine"]
+
+
+def test_a_subagent_in_an_excluded_folder_keeps_home_all_that_it_reports_to(peer, folder):
+    desk = peer("desk", FUNES_PUBLISH_EXCLUDE="/srv/bank").write("forked from", session_id="first").bind(folder)
+    desk.write("what they found", session_id="top", parent_session_id="first", subagent=False)
+    desk.write("what it found", session_id="sub", parent_session_id="top", subagent=True)
+    desk.write("in the bank", session_id="subsub", parent_session_id="sub", subagent=True, cwd="/srv/bank")
+
+    desk.push()
+
+    assert folder.texts() == ["forked from"]
