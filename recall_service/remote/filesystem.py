@@ -1,6 +1,6 @@
 """An fsspec location as a remote, and the kind that is a folder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,13 +76,16 @@ class Location:
     def _walk(self) -> Iterator[tuple[str, str]]:
         for entry in self._top():
             ours = f"{entry['name'].rpartition('/')[2]}/" in FOLDERS and not entry.get("islink")
-            for found in self._fs.find(entry["name"], detail=True).values() if ours else [entry]:
+            for found in self._below(entry["name"]) if ours else [entry]:
                 if found["type"] == "file" and not found.get("islink"):
                     version = " ".join(str(found[field]) for field in VERSION_FIELDS if field in found)
                     yield found["name"].removeprefix(f"{self._root}/"), version
 
     def _top(self) -> list[dict[str, Any]]:
         return list(self._fs.ls(self._root, detail=True))
+
+    def _below(self, folder: str) -> Iterable[dict[str, Any]]:
+        return list(self._fs.find(folder, detail=True).values())
 
 
 class Folder(Location):
@@ -117,6 +120,12 @@ class Folder(Location):
         if not Path(self._root).is_dir():
             raise RemoteMissing(f"The folder {self._remote} does not exist. Check the path, or mount its drive.")
         return super()._top()
+
+    def _below(self, folder: str) -> Iterable[dict[str, Any]]:
+        """`find` would take a folder that cannot be listed for an empty one."""
+        for entry in self._fs.ls(folder, detail=True):
+            is_folder = entry["type"] == "directory" and not entry["islink"]
+            yield from self._below(entry["name"]) if is_folder else [entry]
 
     def _call(self, request: Callable[[], Result]) -> Result:
         try:

@@ -1,5 +1,7 @@
 """A remote that is unmounted or lost is never taken for an empty one, and the last copy of a block is kept."""
 
+import errno
+import os
 import shutil
 from pathlib import Path
 
@@ -46,6 +48,26 @@ def test_a_bare_mount_point_takes_no_push_and_no_forget(peer, folder):
 
     assert folder.files() == {}
     drive.replace(folder.name)
+    desk.push()
+    assert folder.texts() == ["stays"]
+
+
+@pytest.mark.parametrize("part", ["blocks", "vectors/*"])
+def test_a_subfolder_that_cannot_be_listed_is_not_taken_for_an_empty_one(peer, folder, monkeypatch, part):
+    desk = peer("desk").write(WORD, session_id="doomed").write("stays").embed().bind(folder)
+    desk.push()
+    scandir = os.scandir
+
+    def failing(path):
+        if str(path).startswith(folder.name) and Path(path).match(part):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", failing)
+        with pytest.raises(RemoteError, match="not yet on the remote"):
+            forget_on(desk, "doomed")
+
     desk.push()
     assert folder.texts() == ["stays"]
 
