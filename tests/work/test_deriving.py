@@ -127,6 +127,14 @@ def test_a_command_failed_by_its_flag_or_by_what_it_printed(output, flag, failed
     assert steps(call("bash", "command: make", output, flag))[0].failed is failed
 
 
+def test_an_output_that_only_resembles_a_header_is_read_at_once():
+    output = "Process 7 started\n" * 27 + "done\nOutput: 3 files"
+    started = time.process_time()
+
+    assert steps(run("make", output))[0].output == output
+    assert time.process_time() - started < 1
+
+
 def test_a_command_that_is_polled_ends_with_its_last_result():
     started = call("exec_command", "cmd: make", "Wall time: 1 seconds\nProcess running with session ID 7\nOutput:\na")
     ended = call("write_stdin", "session_id: 7", "Wall time: 1 seconds\nProcess exited with code 2\nOutput:\nb")

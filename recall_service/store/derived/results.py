@@ -14,7 +14,7 @@ _EXIT_CODE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _HEADER = re.compile(
-    r"(?:Command: (?s:.*?)\n)??(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total) ?.*\n)+Output:\n?"
+    r"(?:Command: (?s:.*?)\n)??(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total).*\n)+Output:\n?"
 )
 _RUNNING = re.compile(r"Process running with session ID (\w+)|Command running in background with ID: (\w+)")
 _REFUSED = re.compile(
