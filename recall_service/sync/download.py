@@ -64,7 +64,7 @@ class Download:
         self._mirror.keys.delete(stale)
         if held is not None:
             self._take_blocks(sorted(self._listed(BLOCKS) - (known - stale)), held, progress)
-            take_up_aliases(self._settings, self._memory)
+        take_up_aliases(self._settings, self._memory)  # A tombstone can end one, with no new segment.
         if model and manifest.vectors and (leads or model == state.model or self._memory.vectors(model) is not None):
             self._take_vectors(model, manifest.vectors)
             if follows:  # Last, so that the old model answers until the new one can.

@@ -272,3 +272,32 @@ def test_an_alias_that_was_forgotten_can_be_made_again(peer):
     join_projects(desk.settings, "store", "shop")
 
     assert projects(desk.memory) == {"two": "shop", "three": "shop"}
+
+
+def test_a_pull_that_only_erases_an_alias_ends_it(peer, folder):
+    desk = peer("desk").write("one", project="store").bind(folder)
+    desk.push()
+    join_projects(desk.settings, "store", "shop")
+    desk.push()
+    laptop = peer("laptop").bind(folder)
+    laptop.pull()
+    (alias,) = desk.memory.blocks(ALIAS_BLOCKS)
+
+    forget(desk.settings, Selector(session_id=alias.session_id))
+    laptop.pull()
+
+    assert projects(laptop.write("two", session_id="s2", project="store").memory)["two"] == "store"
+
+
+def test_a_pull_that_was_cut_short_before_an_alias_was_applied_is_finished_by_the_next(peer, folder, monkeypatch):
+    desk, laptop = peer("desk").write("one", project="store").bind(folder), peer("laptop").bind(folder)
+    desk.push()
+    join_projects(desk.settings, "store", "shop")
+    desk.push()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("recall_service.store.refiling.rewrite_blocks", lambda *_: 1 / 0)
+        laptop.pull()
+
+    laptop.pull()
+
+    assert projects(laptop.memory) == {"one": "shop"}
