@@ -1,5 +1,6 @@
 """A remote's name as a person writes it, and the one spelling that is stored."""
 
+import os
 import re
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def canonical(name: str) -> str:
         elif _STORE.fullmatch(name.rstrip("/")):
             return name.rstrip("/")
         elif path and "://" not in path and "::" not in path and not re.match(r"~[^/\\]", path):
-            return str(Path(path).expanduser().resolve())
+            return os.path.realpath(Path(path).expanduser())  # `resolve` raises on a loop of links.
     raise BadInput(
         "That is not a remote. Give a Hub dataset (org/repo), a folder (./path or /path), "
         "s3://bucket/prefix or hf://buckets/org/name."
