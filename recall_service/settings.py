@@ -22,6 +22,7 @@ from recall_service.files import write_atomically
 from recall_service.home import APP_NAME, find_home
 
 HOST_FILE = "host-name"
+MAX_AUTHOR_CHARS = 100
 # Losing one of these would let text out, so a variable can only add to them.
 _ADDED_TO = ("exclude", "rules")
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -94,7 +95,7 @@ class Settings(Section, frozen=True, kw_only=True):
     home: Path
     cache_dir: Path
     host: Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
-    author: Annotated[str, msgspec.Meta(min_length=1, max_length=100)] | None = None
+    author: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_AUTHOR_CHARS)] | None = None
     trufflehog: str = "trufflehog"
     index: IndexSettings = IndexSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

@@ -13,7 +13,8 @@ from msgspec.structs import asdict, replace
 
 from recall_service.store.erasing import delete_by_id
 from recall_service.store.filters import TURNS, all_of, one_of
-from recall_service.store.memory import BATCH_BLOCKS, Memory
+from recall_service.store.memory import Memory
+from recall_service.store.offers import id_batches
 from recall_service.store.schema import PULLED, StoredBlock, text_hash
 from recall_service.store.writer import put_blocks
 
@@ -29,9 +30,7 @@ def adopt_published_ids(memory: Memory, pulled: Sequence[StoredBlock]) -> None:
     with memory.lock():
         own = memory.heads([*_MOMENT, "block_id", "turn_id", "seq", "digest"], where)
         twins = dict(_twins(own.sort_by("seq").to_pylist(), pulled)) if len(own) else {}
-        ids = list(twins)
-        for start in range(0, len(ids), BATCH_BLOCKS):
-            blocks = memory.blocks_by_id(ids[start : start + BATCH_BLOCKS])
+        for blocks in map(memory.blocks_by_id, id_batches(twins)):
             put_blocks(memory, [replace(block, **twins[block.block_id]) for block in blocks])
             delete_by_id(memory, [block.block_id for block in blocks])
 

@@ -4,9 +4,7 @@ import tomlkit
 
 from recall_service.errors import BadInput
 from recall_service.files import write_atomically
-from recall_service.settings import Settings
-
-MAX_AUTHOR_CHARS = 100
+from recall_service.settings import MAX_AUTHOR_CHARS, Settings
 
 
 def config_with_author(settings: Settings, name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from recall_service.errors import MemoryUnusable
+from recall_service.errors import FunesError, MemoryUnusable
 from recall_service.remote.address import folder_name
 from recall_service.remote.layout import MANIFEST, Manifest
 from recall_service.settings import Settings
@@ -15,6 +15,7 @@ from recall_service.store.database import Records
 from recall_service.store.derived.folder import VIEWS
 from recall_service.store.state import ModelIdentity, read_state
 from recall_service.sync.binding import Binding, read_bindings
+from recall_service.times import now_ms
 
 FOLLOWED = "manifest"
 """The reason that `history` gives for a model which came from the remote."""
@@ -64,6 +65,11 @@ class Mirror:
     @property
     def last_pull(self) -> LastPull:
         return self.records.read("last-pull", LastPull)
+
+    def record_pull(self, error: FunesError | None = None) -> None:
+        succeeded_ms = self.last_pull.succeeded_ms if error else now_ms()
+        last = LastPull(succeeded_ms=succeeded_ms, error=str(error) if error else None, tried_ms=now_ms())
+        self.records.write("last-pull", last)
 
     @property
     def manifest(self) -> Manifest:

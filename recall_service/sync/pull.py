@@ -11,10 +11,9 @@ from recall_service.settings import Settings
 from recall_service.store.state import read_state
 from recall_service.sync.binding import Binding, named_bindings, require_binding
 from recall_service.sync.each import Results, each_remote, record_remote_outcome
-from recall_service.sync.mirror import LastPull, Listing, Mirror, own_mirror
+from recall_service.sync.mirror import Listing, Mirror, own_mirror
 from recall_service.sync.presence import require_present
 from recall_service.sync.pull_report import PullReport
-from recall_service.times import now_ms
 
 ATTEMPTS = 5
 
@@ -54,11 +53,9 @@ def pull_into(
     try:
         retrying(_pull_once, settings, mirror, remote, binding, report, progress)
     except FunesError as error:
-        mirror.records.write(
-            "last-pull", LastPull(succeeded_ms=mirror.last_pull.succeeded_ms, error=str(error), tried_ms=now_ms())
-        )
+        mirror.record_pull(error)
         raise
-    mirror.records.write("last-pull", LastPull(succeeded_ms=now_ms(), tried_ms=now_ms()))
+    mirror.record_pull()
     return report
 
 

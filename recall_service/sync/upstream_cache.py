@@ -23,7 +23,7 @@ from recall_service.store.schema import text_hash
 from recall_service.store.state import ModelIdentity
 from recall_service.store.vectors import pending_chunks, put_vectors
 from recall_service.store.writer import activate_model, delete_blocks, put_blocks
-from recall_service.sync.mirror import LastPull, Listing, Mirror
+from recall_service.sync.mirror import Listing, Mirror
 from recall_service.times import now_ms
 
 MAX_DIMENSION = 8192
@@ -41,11 +41,9 @@ def pull_upstream(settings: Settings, mirror: Mirror) -> bool:
                 _copy(table, Memory(mirror.memory_dir))
             mirror.records.write("listing", Listing(revision=upstream.revision))
     except FunesError as error:
-        mirror.records.write(
-            "last-pull", LastPull(succeeded_ms=mirror.last_pull.succeeded_ms, error=str(error), tried_ms=now_ms())
-        )
+        mirror.record_pull(error)
         raise
-    mirror.records.write("last-pull", LastPull(succeeded_ms=now_ms(), tried_ms=now_ms()))
+    mirror.record_pull()
     return True
 
 

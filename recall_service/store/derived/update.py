@@ -12,6 +12,7 @@ from pathlib import Path
 
 from recall_service.errors import MemoryUnusable, unusable_database
 from recall_service.progress import Report
+from recall_service.store.connection import BUSY_TIMEOUT_S
 from recall_service.store.derived import reading
 from recall_service.store.derived.changes import is_current, note_changes
 from recall_service.store.derived.folder import derive_lock, drop_derived
@@ -24,7 +25,6 @@ GROUP_ROWS = 6000
 GROUP_SESSIONS = 250
 SPREAD_GROUPS = 32
 CACHE_KIB = 65_536
-BUSY_TIMEOUT_S = 60
 
 Group = dict[str, int]
 """Sessions that are read together, each with its digest."""

@@ -7,14 +7,13 @@ import msgspec
 
 from recall_service.errors import BadInput, NotFound, RemoteError
 from recall_service.remote.layout import SIGNATURE, SKILLS
-from recall_service.settings import Settings
+from recall_service.settings import MAX_AUTHOR_CHARS, Settings
 from recall_service.sync.binding import named_bindings
 from recall_service.sync.mirror import own_mirror
 from recall_service.sync.skills.bundle import NAME, Bundle, check_bundle, digest
 from recall_service.sync.skills.documents import read_document
 
 LATEST = "latest"
-MAX_AUTHOR_CHARS = 100
 _PATH = re.compile(
     rf"{SKILLS}({NAME.pattern})/(\d{{4}})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d\.\d{{3}})Z-([0-9a-f]{{16}})\.json"
 )
