@@ -12,7 +12,7 @@ from funes_assets.ingest.backlog import find_backlog, is_just_written
 from funes_assets.worker.markers import marker_files
 from recall_service.agents.doctor import Check, check_agents
 from recall_service.agents.install.plan import usual_roles
-from recall_service.errors import FunesError, Offline, RemoteMissing, TokenRefused
+from recall_service.errors import FunesError, Offline, RemoteMissing, TokenRefused, describe, is_unreadable_table
 from recall_service.models.resolve import resolve_identity
 from recall_service.remote.transports import open_remote
 from recall_service.reports.service import service_state
@@ -52,7 +52,8 @@ def run_doctor(settings: Settings, program: Path) -> list[Check]:
         checks += _guarded("backlog", "funes index", _backlog, settings)
     checks += _guarded("service", "funes service stop", _service, settings)
     checks += _guarded("embedder", "funes recall test, once online", _embedder, settings)
-    return checks + _guarded("memory", "funes index", _memory, settings)
+    checks += _guarded("memory", "funes index", _memory, settings)
+    return list(dict.fromkeys(checks))
 
 
 def _guarded(
@@ -60,7 +61,11 @@ def _guarded(
 ) -> list[Check]:
     try:
         return list(check(settings))
-    except (FunesError, OSError) as error:
+    except Exception as error:
+        if is_unreadable_table(error) or REPAIR in str(error):  # Whichever check met it, the memory is at fault.
+            return [Check("memory", "fault", describe(error), REPAIR)]
+        if not isinstance(error, FunesError | OSError):
+            raise
         return [Check(name, "fault" if fault else "warning", str(error), fix)]
 
 

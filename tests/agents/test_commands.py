@@ -49,6 +49,19 @@ def troubles(settings):
     return {check.name: check for check in run_doctor(settings, FUNES) if check.state != "ok"}
 
 
+@pytest.mark.parametrize("damaged", ["state.db", "chunks.lance/_versions/*.manifest"])
+def test_doctor_names_a_damaged_memory_once_and_goes_on(host, remote, damaged):
+    host.write_session("Why is it slow?", "The index is missing.")
+    ingest(host.settings), bind(host.settings, remote)
+    for file in host.settings.memory_dir.glob(damaged):
+        file.write_bytes(b"damaged" * 100)
+
+    checks = run_doctor(host.settings, FUNES)
+
+    assert [(one.name, one.fix) for one in checks if one.state == "fault"] == [("memory", "funes doctor --repair")]
+    assert "scanner" in {one.name for one in checks}
+
+
 def test_one_command_sets_up_binds_and_indexes_and_doctor_agrees(host, remote):
     host.write_session("Why is it slow?", "The index is missing.")
 
