@@ -24,13 +24,16 @@ from recall_service.store.filters import literal, one_of
 from recall_service.store.memory import Memory
 from recall_service.store.patterns import is_excluded
 from recall_service.store.schema import CHECKPOINT, NOTE, StoredBlock, block_id
+from recall_service.store.tombstones import among
 from recall_service.store.writer import put_blocks
 from recall_service.sync import outbox
 from recall_service.sync.approvals import approve
 from recall_service.sync.binding import Binding, named_bindings, read_bindings
+from recall_service.sync.claims import REROUTED
+from recall_service.sync.consent import REMEDIES
 from recall_service.sync.exclusions import stays_home
-from recall_service.sync.mirror import own_mirror
-from recall_service.sync.outgoing import UNREVIEWED, read_withheld
+from recall_service.sync.mirror import Mirror, own_mirror
+from recall_service.sync.outgoing import UNREVIEWED, lacking, read_withheld
 from recall_service.sync.routes import UNCLAIMED, doubt, read_routes
 from recall_service.times import now_ms
 
@@ -52,10 +55,11 @@ class SavedNote:
     redacted: bool = False
 
     def summary(self) -> str:
+        advice = ": `funes note retry` sends it" if self.failure else ""
         outcome = {
             "local": "is saved on this host.",
             "uploaded": f"is saved, and uploaded to {self.destination}.",
-            "pending": f"is saved on this host, and waits for {self.destination}: `funes note retry` sends it.",
+            "pending": f"is saved on this host, and waits for {self.destination}{advice}.",
             "withheld": "is saved on this host, and withheld from the remote.",
         }[self.state]
         remarks = ["A secret in it was redacted." if self.redacted else None, self.reason]
@@ -106,21 +110,20 @@ def retry_notes(settings: Settings, *, remote: str | None = None, redirect: bool
     """Upload the pending notes. With `redirect`, also those whose project is now routed to another remote."""
     writable = {binding.remote for binding in named_bindings(settings, remote, writing=True)}
     memory, destinations = Memory(settings.memory_dir), outbox.destinations(settings)
-    heads, routes = (
-        memory.heads(["block_id", "session_id"], one_of("block_id", destinations)),
-        read_routes(settings, memory),
-    )
+    heads = memory.heads(["block_id", "session_id"], one_of("block_id", destinations))
+    routes = read_routes(settings, memory)
     due: defaultdict[str, dict[str, str]] = defaultdict(dict)
     elsewhere = []
     for block, note in zip(heads["block_id"].to_pylist(), heads["session_id"].to_pylist(), strict=True):
-        written_for = destinations[block]
-        route = written_for if written_for in routes.claims(note) else routes.remote_of(note)
+        # Whether a project that another remote gave up may go is for the push to say.
+        written_for, claims = destinations[block], routes.claims(note) - {REROUTED}
+        route = written_for if written_for in claims else next(iter(claims)) if len(claims) == 1 else None
         if route and route in writable and (route == written_for or redirect):
             outbox.address(settings, block, route)
             due[route][block] = note
         elif remote is None or route in writable:
-            reason = "Bind to that remote again, or pass --redirect to send it to this one."
-            elsewhere.append(SavedNote(note, "pending", written_for, reason))
+            other_way = f", or pass --redirect to send it to {route}" if route in writable else ""
+            elsewhere.append(SavedNote(note, "pending", written_for, f"Bind to that remote again{other_way}."))
     return [saved for route, notes in due.items() for saved in _upload(settings, route, notes)] + elsewhere
 
 
@@ -158,9 +161,15 @@ def _upload(settings: Settings, remote: str, notes: dict[str, str], *, redacted:
             return "uploaded", remote, None, None
         if block in withheld:
             return "withheld", remote, f"It was flagged by {withheld[block]}. `funes scrub` redacts it.", None
-        return "pending", remote, reason, failure
+        return "pending", remote, reason or _why_it_stays(settings, mirror, block), failure
 
     return [SavedNote(note_id, *outcome(block), redacted) for block, note_id in notes.items()]
+
+
+def _why_it_stays(settings: Settings, mirror: Mirror, block: str) -> str | None:
+    rows = lacking(settings, Memory(settings.memory_dir), mirror)
+    stays = next(iter(rows["stays"].filter(among(rows["block_id"], [block])).to_pylist()), None)
+    return f"It stays here ({stays}). {REMEDIES.get(stays, '')}".rstrip() if stays else None
 
 
 def _checked(text: str) -> str:
