@@ -82,9 +82,9 @@ def scrub(
     reached = [binding for binding in bindings if binding.remote in pulled.done and not binding.read_only]
     sent = each_remote(reached, lambda name: erase_on_remote(settings, remote=name, purge_history=purge_history))
     report.remote_error = joined(pulled.messages | sent.messages) or None
-    if done := {name: rewritten for name, rewritten in sent.done.items() if rewritten}:
-        rewritten = total(done)
-        report.remote, report.remotes, report.damaged = rewritten.remote, list(done), rewritten.damaged
+    if sent.done:
+        rewritten = total(sent.done)
+        report.remote, report.remotes, report.damaged = rewritten.remote, list(sent.done), rewritten.damaged
         report.purged, report.purge_caveat = rewritten.purged and not report.remote_error, rewritten.purge_caveat
     return report
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import lance
-import msgspec
 
 from recall_service.errors import MemoryUnusable
 from recall_service.remote.layout import BLOCKS
@@ -135,7 +134,7 @@ def _forget_pulls(settings: Settings) -> None:
     for mirror in bound_mirrors(settings):
         mirror.keys.clear()
         mirror.documents.clear()
-        mirror.records.write("listing", msgspec.structs.replace(mirror.listing, revision=""))
+        mirror.pull_again()
 
 
 def _salvage(table: Path) -> Iterator[list[StoredBlock]]:

@@ -23,7 +23,7 @@ from recall_service.remote.interface import Conflict
 from recall_service.remote.layout import CARD, FORMAT_VERSION, MANIFEST
 from recall_service.settings import Settings
 from recall_service.sync.approvals import drop_delivered
-from recall_service.sync.binding import find_binding, require_binding, writable_bindings
+from recall_service.sync.binding import find_binding, require_binding
 from recall_service.sync.each import record_remote_outcome
 from recall_service.sync.outbox import release_delivered
 from recall_service.sync.outgoing import is_withheld
@@ -74,6 +74,7 @@ def scan_unpublished(
 ) -> GateReport:
     """`preview_gate` for a dry run, whose failure is no push's."""
     with push_session(settings, remote, gate) as push:
+        push.pull_unknown_remotes()
         selection = additions.select_blocks(push, None)
         passed = additions.offer_blocks(push, selection, push.gate.screen_blocks, progress)
         report = GateReport(push.binding.remote)
@@ -97,12 +98,8 @@ def publish(
     return report
 
 
-def erase_on_remote(
-    settings: Settings, *, remote: str | None = None, purge_history: bool = False
-) -> PublishReport | None:
-    """Carry `forget` and `scrub` to a remote, and send no new block. None if this host writes to no remote."""
-    if not writable_bindings(settings):
-        return None
+def erase_on_remote(settings: Settings, *, remote: str | None = None, purge_history: bool = False) -> PublishReport:
+    """Carry `forget` and `scrub` to a remote, and send no new block."""
     with _recorded(settings, remote, success=False), push_session(settings, remote, erasing=True) as push:
         report = _push(push, NO_NEW_BLOCKS, None, unwatched)
         if purge_history:
@@ -167,6 +164,7 @@ def _leave_format_1(push: PushSession, report: PublishReport) -> None:
 def _send_new(push: PushSession, report: PublishReport, only: str | None, progress: Progress) -> None:
     cursors = [] if only or push.binding.review else cursors_to_publish(push.settings, push.mirror)
     if not only:
+        push.pull_unknown_remotes()
         sign_unpublished(push.settings, push.memory)
     selection = additions.select_blocks(push, only)
     manifest = metadata.due_manifest(push, may_move=not only)

@@ -10,6 +10,7 @@ import msgspec
 from funes_assets.gate.scan import Findings, Gate
 from funes_assets.publish.commit import Commit
 from funes_assets.secrets.review import rescan
+from recall_service.errors import RemoteError
 from recall_service.remote.interface import Conflict, Remote
 from recall_service.remote.layout import Damaged, size_limit
 from recall_service.remote.transports import open_remote
@@ -17,10 +18,10 @@ from recall_service.settings import Settings
 from recall_service.store.memory import Memory
 from recall_service.store.schema import StoredBlock, text_hash
 from recall_service.sync.bind import check_visibility
-from recall_service.sync.binding import Binding, require_binding
+from recall_service.sync.binding import Binding, require_binding, writable_bindings
 from recall_service.sync.mirror import Listing, Mirror, own_mirror
 from recall_service.sync.outgoing import WithheldBlock, read_withheld
-from recall_service.sync.pull import pull_bound
+from recall_service.sync.pull import pull, pull_bound
 from recall_service.sync.rate_limit import heeding_rate_limit
 from recall_service.sync.remote_tombstones import owed_tombstones
 
@@ -39,6 +40,18 @@ class PushSession:
     def pull(self) -> Listing:
         pull_bound(self.settings, self.binding, self.remote)
         return self.mirror.listing
+
+    def pull_unknown_remotes(self) -> None:
+        """Those of which a repair has left no record. Only that record keeps a rerouted block from going here too."""
+        for other in (own_mirror(self.settings, binding.remote) for binding in writable_bindings(self.settings)):
+            if not (other.remote == self.binding.remote or other.listing.revision or other.keys.names()):
+                try:
+                    pull(self.settings, remote=other.remote)
+                except RemoteError as error:
+                    raise RemoteError(
+                        f"Nothing new goes to {self.binding.remote} until this host has seen what it published to "
+                        f"{other.remote}, or is unbound from it. {error}"
+                    ) from None
 
     def commit(self) -> Commit:
         self.mirror.clear_staging()
