@@ -15,7 +15,7 @@ from recall_service.store.erasing import apply_tombstones, by_owner, in_parts, t
 from recall_service.store.events import record_event
 from recall_service.store.memory import Memory
 from recall_service.store.tombstones import Cover, Selector, Tombstone, among, read_tombstones
-from recall_service.sync.binding import Binding, find_binding, writable_bindings
+from recall_service.sync.binding import Binding, find_binding, has_routes, read_bindings, writable_bindings
 from recall_service.sync.each import each_remote, joined, total
 from recall_service.sync.holds import owe_tombstone
 from recall_service.sync.keys import read_keys
@@ -73,16 +73,17 @@ def forget(
         again = "Run this command again" if purge_history else "The next push will finish it"
         raise RemoteError(f"{done} on {places}, but not yet on the remote. {joined(results.messages)} {again}.")
     report = ForgetReport(shown.blocks, sum(shown.others.values()), shown.remote_only)
-    if not (rewritten := {name: sent for name, sent in results.done.items() if sent}):
+    if not results.done:
         return report
-    outcome = {name: getattr(total(rewritten), name) for name in _OF_THE_REMOTES}
-    return replace(report, remotes=list(rewritten), **outcome)
+    rewritten = total(results.done)
+    return replace(report, remotes=list(results.done), **{name: getattr(rewritten, name) for name in _OF_THE_REMOTES})
 
 
 def reached(settings: Settings, selector: Selector, shown: Preview, remote: str | None = None) -> list[Binding]:
     """The remotes to rewrite. For a repeat, which shows nothing, they are those that the earlier one concerned."""
-    if len(writable := writable_bindings(settings)) == 1 and not remote:
-        return writable
+    bindings, writable = read_bindings(settings), writable_bindings(settings)
+    if not (remote or has_routes(bindings) or any(binding.review for binding in bindings)):
+        return writable  # At most one, which takes everything.
     earlier = Cover(one for one in read_tombstones(settings.memory_dir) if one.selector == selector).block_ids
 
     def was_concerned(binding: Binding) -> bool:

@@ -33,13 +33,13 @@ def by_remote(
         return {}
     routes, sessions = read_routes(settings, Memory(settings.memory_dir)), rows["session_id"].unique().to_pylist()
     parts = {}
-    for remote, is_reviewed in ((binding.remote, binding.review) for binding in bindings):
-        mirror = own_mirror(settings, remote)
+    for binding in bindings:
+        remote, mirror = binding.remote, own_mirror(settings, binding.remote)
         was_there = pc.or_(Cover(taking_back(mirror)).has_rows(rows), pc.equal(rows["remote"], remote).fill_null(False))
         was_there = pc.or_(was_there, pc.is_in(rows["block_id"], read_keys(mirror, BLOCKS)["block_id"]))
-        routed = among(
-            rows["session_id"], (name for name in sessions if routes.remote_of(name) == remote and not is_reviewed)
-        )
+        # A reviewed remote has only what it was seen to have, unless some of it could not be seen.
+        may_have = sessions if not binding.review or _has_unread_blocks(mirror) else []
+        routed = among(rows["session_id"], (name for name in may_have if routes.remote_of(name) == remote))
         part = rows.filter(pc.or_(was_there, pc.and_(routed, pc.not_equal(rows["origin"], PULLED))))
         if len(part) and (pc.any(was_there).as_py() or not only_if_sent):
             parts[remote] = part
@@ -61,3 +61,8 @@ def as_told(settings: Settings, mirror: Mirror, tombstone: Tombstone, rows: pa.T
         sessions=tuple(stretch for stretch in tombstone.sessions or () if stretch.session_id in sessions),
         block_ids=frozenset({*rows["block_id"].to_pylist(), *titles_of(rows)}),
     )
+
+
+def _has_unread_blocks(mirror: Mirror) -> bool:
+    listing = mirror.listing
+    return not listing.revision or any(path.startswith(BLOCKS) for path in listing.damaged)

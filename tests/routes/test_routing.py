@@ -1,6 +1,7 @@
 """A session goes to the one remote that claims it, and whatever is in doubt goes to none."""
 
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -8,10 +9,12 @@ import pytest
 from funes_assets.curate.aliases import join_projects
 from funes_assets.curate.forget import forget
 from funes_assets.curate.notes import retry_notes, save_note
+from funes_assets.curate.preview import preview
+from funes_assets.health.repair import repair_memory
 from funes_assets.ingest.amp.cursors import Cursors, write_cursors
 from funes_assets.ingest.run import ingest
 from pipelines.cli.push_plan import sessions_in_doubt
-from recall_service.errors import BadInput
+from recall_service.errors import BadInput, RemoteError
 from recall_service.reports.leaving import Unsent, of_sessions
 from recall_service.store.calls import count_call
 from recall_service.store.shared_blocks import record_shared
@@ -22,7 +25,7 @@ from recall_service.sync.bind import plan_binding
 from recall_service.sync.binding import binding_file, read_bindings
 from recall_service.sync.claims import ORPHANED, REROUTED, UNSURE
 from recall_service.sync.consent import agree, plan_push
-from recall_service.sync.outgoing import APPROVABLE, UNASKED, UNREVIEWED
+from recall_service.sync.outgoing import APPROVABLE, TAKEN_BACK, UNASKED, UNREVIEWED
 from recall_service.sync.routes import MIXED, UNCLAIMED, read_routes
 from recall_service.sync.unbind import unbind
 from recall_service.times import now_ms
@@ -154,6 +157,19 @@ def test_a_changed_route_moves_nothing_that_was_published(peer, own, team):
     assert (own.texts(), team.texts()) == (["old"], ["new", "old", "unsent"])
 
 
+def test_a_changed_route_moves_nothing_after_the_records_of_the_old_remote_are_lost(ann, own, team):
+    ann.write("private", **DIARY).push_all().bind(team, patterns=["acme/*", "me/*"]).write("private", "new", **DIARY)
+    (ann.memory.folder / "state.db").write_bytes(b"damaged")
+    repair_memory(ann.settings)
+
+    unplugged = Path(own.name).rename(f"{own.name}-unplugged")
+    with pytest.raises(RemoteError, match=own.name):
+        ann.push(team)
+    unplugged.rename(own.name), ann.push(team)
+
+    assert team.texts() == ["new"]
+
+
 @pytest.mark.parametrize("how", ["unbind", "narrow"])
 def test_projects_that_a_remote_gives_up_do_not_fall_to_another(ann, own, team, how):
     unbind(ann.settings, team.name) if how == "unbind" else ann.bind(team, patterns=["acme/site"])
@@ -197,6 +213,54 @@ def test_a_reviewed_remote_gets_only_what_was_approved(ann, team):
     assert plan_push(ann.settings, team.name).stays == {UNREVIEWED: {"acme/shop": 3}}
     forget(ann.settings, Selector(session_id="s2"))
     assert team.segments("tombstones/") == []
+
+
+@pytest.mark.parametrize("route", [{"patterns": ["acme/*"]}, {"review": True}])
+def test_the_only_remote_plays_no_part_in_forgetting_what_never_went_to_it(peer, team, route):
+    desk = peer("desk").bind(team, **route).write("private", **DIARY).push_all()
+    Path(team.name).rename(f"{team.name}-unplugged")
+
+    report = forget(desk.settings, Selector(session_id="s1"))
+
+    assert (report.blocks, report.remotes) == (1, [])
+
+
+def test_a_forget_reaches_a_reviewed_remote_whose_copy_cannot_be_read(ann, bob, team):
+    ann.bind(team, review=True).write("regretted", **SHOP)
+    approve_session(ann, team, "s1"), ann.push_all(), bob.pull()
+    [segment] = team.segments()
+    Path(team.name, segment).write_bytes(b"half synced"), ann.pull(team)
+
+    report = forget(ann.settings, Selector(session_id="s1"))
+    bob.pull()
+
+    assert (list(report.damaged), bob.texts()) == ([segment], [])
+
+
+def pending_note(ann, team, text):
+    unplugged = Path(team.name).rename(f"{team.name}-unplugged")
+    assert "note retry" in save_note(ann.settings, text, project="acme/shop").summary()
+    unplugged.rename(team.name)
+
+
+def test_a_pending_note_that_may_no_longer_go_says_why(ann, team):
+    ann.write("work", **SHOP).push_all(), pending_note(ann, team, "of the shop")
+    forget(ann.settings, shop := Selector(project="acme/shop"), preview(ann.settings, shop, remote_only=True))
+
+    [note] = retry_notes(ann.settings)
+
+    assert (TAKEN_BACK in note.summary(), "note retry" in note.summary(), team.texts()) == (True, False, [])
+
+
+def test_a_pending_note_can_follow_a_project_that_its_remote_gave_up(ann, own, team):
+    pending_note(ann, team, "of the shop"), unbind(ann.settings, team.name)
+    assert "--redirect" in retry_notes(ann.settings)[0].reason
+
+    [note] = retry_notes(ann.settings, redirect=True)
+    assert ("--rerouted" in note.reason, own.texts()) == (True, [])
+    agree(ann.settings, REROUTED, None, own.name), ann.push_all()
+
+    assert own.texts() == ["of the shop"]
 
 
 def test_a_note_follows_its_project(ann, own, team, tmp_path, monkeypatch):
