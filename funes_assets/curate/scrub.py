@@ -11,7 +11,7 @@ from funes_assets.gate.scanners import ROUND_CHARS, ROUND_DOCUMENTS, names
 from funes_assets.publish.push import erase_on_remote
 from funes_assets.redaction.redactor import load_redactor, replace_spans
 from funes_assets.redaction.spans import Span
-from funes_assets.secrets.incoming import without
+from funes_assets.secrets.incoming import as_spans, cleared
 from funes_assets.secrets.replies import Asks
 from funes_assets.secrets.stored import add_masks, drop_sources, mask_of, rewrite
 from funes_assets.secrets.sweep import REWRITTEN_BLOCKS, suspects
@@ -150,17 +150,9 @@ class _Scrubbing:
         ids = suspects(self.memory, known)
         for start in range(0, len(ids), REWRITTEN_BLOCKS):
             blocks = self.memory.blocks_by_id(ids[start : start + REWRITTEN_BLOCKS])
-            texts = [block.text for block in blocks]
-            spans = {
-                number: [Span(at.start, at.stop, at.secret.kind) for at in sightings]
-                for number, sightings in known.find(texts).items()
-            }
-            self._store(
-                [
-                    (blocks[at], msgspec.structs.replace(blocks[at], text=text), {span.kind for span in spans[at]})
-                    for at, text in without(load_redactor(self.settings), texts, spans).items()
-                ]
-            )
+            spans = {at: as_spans(found) for at, found in known.find([block.text for block in blocks]).items()}
+            copies = cleared(load_redactor(self.settings), known, blocks, spans)
+            self._store([(blocks[at], new, {span.kind for span in spans.get(at, ())}) for at, new in copies.items()])
 
     def _store(self, changes: Sequence[tuple[StoredBlock, StoredBlock, set[str]]]) -> None:
         """Each is a block as it is stored, its new copy, and the kinds of secret that it lost."""

@@ -55,7 +55,8 @@ class Gate:
         flagged = self._screen(texts) | dict.fromkeys(unfit(blocks) if blocks else (), (UNFIT,))
         self._learn([block for block in blocks if block.block_id in flagged and block.text])
         masked = {mask.block_id: _known(kind for *_, kind in mask.spans) for mask in masks_on(self._memory, blocks)}
-        return masked | self._repeats({block.block_id: block.text for block in blocks}) | flagged
+        branches = self._repeats({block.block_id: block.branch for block in blocks if block.branch})
+        return branches | masked | self._repeats({block.block_id: block.text for block in blocks}) | flagged
 
     def screen_files(self, files: Mapping[str, bytes]) -> Findings:
         skills = {path: content.decode(errors="replace") for path, content in files.items() if path.startswith(SKILLS)}

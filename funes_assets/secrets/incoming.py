@@ -11,7 +11,7 @@ from funes_assets.redaction.redactor import Redactor, load_redactor, replace_spa
 from funes_assets.redaction.spans import Span
 from funes_assets.secrets.values import values_at, values_in_private
 from recall_service.settings import Settings
-from recall_service.store.known_secrets import Sighting, known_secrets, remember
+from recall_service.store.known_secrets import KnownSecrets, Sighting, known_secrets, remember
 from recall_service.store.schema import LABELS, StoredBlock
 from recall_service.store.secret_records import (
     INGEST,
@@ -50,21 +50,41 @@ def redact_blocks(
         catches |= {(block.block_id, span.kind) for span in spans}
     remember(folder, values, INGEST)
 
-    repeats = spans_to_redact(known_secrets(folder).find(texts))
+    known = known_secrets(folder)
+    repeats = spans_to_redact(known.find(texts))
     catches |= {(blocks[number].block_id, span.kind) for number, spans in repeats.items() for span in spans}
     settled = without(redactor, texts, {number: [] for number in unsettled} | repeats)
     clean_labels = {label: found[label].text for label in labels & found.keys()}
     record_catches(folder, catches)
-    return [_with(block, settled.get(number, texts[number]), clean_labels) for number, block in enumerate(blocks)]
+    clean = [_with(block, settled.get(number, texts[number]), clean_labels) for number, block in enumerate(blocks)]
+    return with_clear_branches(known, clean)
+
+
+def with_clear_branches(known: KnownSecrets, blocks: Sequence[StoredBlock]) -> list[StoredBlock]:
+    """A branch is the one label that is free text. No mask covers it, so it loses a known value of any source."""
+    names = list({block.branch for block in blocks if block.branch})
+    clear = {names[at]: replace_spans(names[at], as_spans(found)) for at, found in known.find(names).items()}
+    return [msgspec.structs.replace(one, branch=clear[one.branch]) if one.branch in clear else one for one in blocks]
+
+
+def as_spans(sightings: Iterable[Sighting]) -> list[Span]:
+    return [Span(start, stop, secret.kind) for start, stop, secret in sightings]
 
 
 def spans_to_redact(sightings: Mapping[int, Iterable[Sighting]]) -> dict[int, list[Span]]:
     """Of the known values, those that leave the stored text. The others are only masked."""
-    spans = {
-        number: [Span(start, stop, secret.kind) for start, stop, secret in found if secret.source == INGEST]
-        for number, found in sightings.items()
-    }
+    spans = {number: as_spans(at for at in found if at.secret.source == INGEST) for number, found in sightings.items()}
     return {number: found for number, found in spans.items() if found}
+
+
+def cleared(
+    redactor: Redactor, known: KnownSecrets, blocks: Sequence[StoredBlock], spans: Mapping[int, list[Span]]
+) -> dict[int, StoredBlock]:
+    """By position, the new copies of the stored blocks that have such spans, or a known value in their branch."""
+    copies = with_clear_branches(known, blocks)
+    for at, text in without(redactor, [block.text for block in blocks], spans).items():
+        copies[at] = msgspec.structs.replace(copies[at], text=text)
+    return {at: copy for at, copy in enumerate(copies) if copy is not blocks[at]}
 
 
 def without(redactor: Redactor, texts: Sequence[str], spans: Mapping[int, list[Span]]) -> dict[int, str]:

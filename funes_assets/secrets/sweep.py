@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 import lance
-import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from funes_assets.redaction.redactor import load_redactor
-from funes_assets.secrets.incoming import spans_to_redact, without
+from funes_assets.secrets.incoming import cleared, spans_to_redact
 from funes_assets.secrets.stored import add_masks, mask_of, rewrite
 from funes_assets.workers import Workers
 from recall_service.settings import Settings
@@ -64,9 +64,12 @@ def _suspects_in(memory: Memory, file: str) -> list[str]:
 
 
 def _suspects(known: KnownSecrets, rows: lance.LanceFragment) -> Iterator[str]:
-    for batch in rows.to_batches(columns=["block_id", "start", "text"], batch_size=READ_ROWS):
+    for batch in rows.to_batches(columns=["block_id", "start", "text", "branch"], batch_size=READ_ROWS):
         ids = batch["block_id"]
         yield from (ids[row].as_py() for row in known.find(pa.chunked_array([batch["text"]]), joined=True))
+        branches = batch["branch"].drop_null().unique()
+        if found := list(known.find(branches.to_pylist())):
+            yield from ids.filter(pc.is_in(batch["branch"], branches.take(found))).to_pylist()
         if len(batch) and batch["start"][0].as_py():  # It began in another batch, and a value may lie across the cut.
             yield ids[0].as_py()
 
@@ -80,16 +83,15 @@ def _fragments(memory: Memory) -> dict[str, lance.LanceFragment]:
 def _clear(settings: Settings, memory: Memory, known: KnownSecrets, ids: list[str]) -> int:
     with memory.lock():
         blocks = memory.blocks_by_id(ids)
-        texts = [block.text for block in blocks]
-        sightings = known.find(texts)
+        sightings = known.find([block.text for block in blocks])
         masks = [
             mask_of(blocks[number], source, [(*at[:2], at.secret.kind) for at in found if at.secret.source == source])
             for number, found in sightings.items()
             for source in {at.secret.source for at in found} - {INGEST}
         ]
         add_masks(memory, masks)
-        if spans := spans_to_redact(sightings):
-            record_catches(memory.folder, {(blocks[at].block_id, span.kind) for at in spans for span in spans[at]})
-            cleared = without(load_redactor(settings), texts, spans)
-            rewrite(memory, [(blocks[at], msgspec.structs.replace(blocks[at], text=cleared[at])) for at in cleared])
-    return len(spans)
+        spans = spans_to_redact(sightings)
+        record_catches(memory.folder, {(blocks[at].block_id, span.kind) for at in spans for span in spans[at]})
+        copies = cleared(load_redactor(settings), known, blocks, spans)
+        rewrite(memory, [(blocks[at], copy) for at, copy in copies.items()])
+    return len(copies)

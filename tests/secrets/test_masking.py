@@ -89,6 +89,31 @@ def test_a_value_flagged_late_in_a_push_is_in_no_commit_of_it(hub, memory, monke
     assert files_with(SECRET, hub.every_byte()) == []
 
 
+def test_a_known_value_leaves_the_names_of_earlier_and_later_branches(host, settings, memory, remote):
+    def work_on_the_branch():
+        transcript = host.transcript(host.write_session("fine"))
+        transcript.write_text(transcript.read_text().replace('"cwd"', f'"gitBranch": "try-{SECRET}", "cwd"'))
+        ingest(settings)
+        publish(settings)
+        return [stored.branch for stored in memory.blocks() if stored.text == "fine"]
+
+    assert work_on_the_branch() == [f"try-{SECRET}"]
+
+    save_note(settings, f"The VPN needs a key. <private>{SECRET}</private>")
+
+    assert work_on_the_branch() == ["try-[REDACTED]"] * 2
+    assert files_with(SECRET, under(settings.home, remote)) == []
+
+
+def test_a_branch_with_a_value_that_is_flagged_in_the_same_push_is_in_no_commit(hub, memory):
+    settings = load_settings()
+    put_blocks(memory, [block("fine", branch=f"try-{SECRET}"), block(SENTENCE, 1)])
+    bind(settings, "acme/memory")
+
+    assert [publish(settings).blocks, publish(settings).blocks] == [0, 1]
+    assert files_with(SECRET, hub.every_byte()) == []
+
+
 def test_a_secret_in_a_note_leaves_published_blocks_and_later_notes(settings, memory, remote):
     put_blocks(memory, session(BARE))
     publish(settings)
