@@ -21,6 +21,7 @@ from recall_service.sync.holds import owe_tombstone
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import own_mirror
 from recall_service.sync.remote_tombstones import keep_tombstone, remote_tombstones
+from recall_service.sync.routes import take_up_aliases
 from recall_service.times import now_ms
 
 _OF_THE_REMOTES = ("remote", "removed_segments", "purged", "purge_caveat", "damaged")
@@ -61,6 +62,7 @@ def forget(
     if shown.blocks:
         _forget_here(settings, memory, selector, shown)
     finish_erasing(memory)
+    take_up_aliases(settings, memory)
     clear_staging(settings)
     clear_exports(settings)
     results = each_remote(

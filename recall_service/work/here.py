@@ -60,8 +60,10 @@ def _git(here: Here, *arguments: str) -> str:
     """Empty where git cannot say."""
     if here.top is None:
         return ""
+    environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}  # A git hook sets its own.
+    command = ["git", "-C", str(here.top), *arguments]
     try:
-        done = subprocess.run(["git", "-C", here.top, *arguments], capture_output=True, timeout=GIT_TIMEOUT_S)
+        done = subprocess.run(command, env=environ, capture_output=True, timeout=GIT_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return "" if done.returncode else done.stdout.decode(errors="replace")

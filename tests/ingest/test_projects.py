@@ -12,12 +12,13 @@ from funes_assets.ingest.run import ingest
 from recall_service.browse.project_names import project_hint
 from recall_service.reports.status import memory_status
 from recall_service.reports.status_text import render_status
-from recall_service.store.aliases import project_here
+from recall_service.store.aliases import project_here, read_aliases
 from recall_service.store.filters import TURNS
 from recall_service.store.patterns import is_excluded
-from recall_service.store.refiling import ALIAS_BLOCKS, apply_aliases
+from recall_service.store.refiling import ALIAS_BLOCKS
 from recall_service.store.tombstones import Selector
 from recall_service.sync.exclusions import UNTESTABLE, sessions_kept_home, unused_patterns
+from recall_service.work.here import current_branch, locate
 from tests.support.fleet import Peer
 from tests.support.projects import project_of
 
@@ -91,6 +92,14 @@ def test_a_checkout_is_known_by_its_own_repository_whatever_git_would_find(tmp_p
 
     assert project_of(str(bank)) == "client/bank"
     assert is_excluded(["client/*"], "x", str(bank))
+
+
+def test_a_folders_branch_is_its_own_inside_anothers_git_hook(tmp_path, monkeypatch, memory):
+    shop, bank = checkout(tmp_path / "shop"), checkout(tmp_path / "bank")
+    git(bank, "switch", "-c", "rounding")
+    monkeypatch.setenv("GIT_DIR", str(shop / ".git"))
+
+    assert current_branch(locate(memory, bank)) == "rounding"
 
 
 def test_a_linked_worktree_follows_a_remote_that_is_added_later(tmp_path):
@@ -255,9 +264,8 @@ def test_a_former_name_still_excludes_once_its_alias_is_erased(peer):
     (alias,) = desk.memory.blocks(ALIAS_BLOCKS)
 
     forget(desk.settings, Selector(session_id=alias.session_id))
-    apply_aliases(desk.memory, trusted=lambda _: True)
 
-    assert projects(desk.memory) == {"one": "shop"}
+    assert (projects(desk.memory), read_aliases(desk.memory.folder).resolve("bank")) == ({"one": "shop"}, "bank")
     assert "s1" in sessions_kept_home(desk.settings, desk.memory)
 
 
@@ -266,7 +274,6 @@ def test_an_alias_that_was_forgotten_can_be_made_again(peer):
     join_projects(desk.settings, "store", "shop")
     forget(desk.settings, Selector(project="shop"))
     desk.write("two", session_id="s2", project="shop")
-    apply_aliases(desk.memory, trusted=lambda _: True)
     desk.write("three", session_id="s3", project="store")
 
     join_projects(desk.settings, "store", "shop")
