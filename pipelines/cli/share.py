@@ -24,9 +24,12 @@ def listed(counts: dict[str, int]) -> str:
 
 
 def agrees(question: str, yes: bool) -> bool:
+    """The end of input is a no. Ctrl-C stops the command, which after a no might go on and send the rest."""
     try:
         return yes or click.confirm(question, err=True)
-    except click.Abort:
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise
         return False
 
 

@@ -1,5 +1,8 @@
 """No history leaves without a yes, and a slip of the hand makes no remote."""
 
+import signal
+import subprocess
+
 import pytest
 
 from funes_assets.curate.aliases import join_projects
@@ -39,6 +42,22 @@ def test_history_that_is_indexed_after_binding_waits_for_a_yes_and_new_work_does
     assert ("1 blocks  shop" in asked.stderr, folder.texts()) == (True, ["history", "new"])
     desk.write("never listed", session_id="s4", project="diary", ts_ms=LONG_AGO_MS)
     assert plan_push(desk.settings).stays[UNASKED] == plan_binding(desk.settings, folder.name).uploads == {"diary": 1}
+
+
+def test_ctrl_c_at_the_question_about_history_sends_nothing(peer, folder):
+    desk = peer("desk")
+    bind_with_confirmation(desk.settings, folder.name)
+    desk.write("history", ts_ms=LONG_AGO_MS).write("new", session_id="s2", ts_ms=now_ms())
+
+    with desk.host.start("push", **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)) as push:
+        asked = b""
+        while b"Publish this history?" not in asked:
+            asked += (piece := push.stderr.read1())
+            assert piece, asked
+        push.send_signal(signal.SIGINT)
+        push.communicate(timeout=60)
+
+    assert (push.returncode, folder.files()) == (130, {})
 
 
 def test_a_yes_on_the_command_line_covers_what_is_indexed_later(peer, folder):
