@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from itertools import takewhile
 
 import click
 
@@ -66,12 +67,8 @@ COMMANDS = {
     },
 }
 MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
-# What these print must first be masked by this release's rules. A server waits only so long, in seconds.
-# `mcp` sees to that before each call.
-REPLYING: dict[str, float | None] = {
-    **dict.fromkeys([*COMMANDS["Read"], "recall", "handoff", "blame", "fix", "note", "status", "doctor"]),
-    "serve": 10,
-}
+# What these print must first be masked by this release's rules. `mcp` and `serve` see to that before each call.
+REPLYING = {*COMMANDS["Read"], "recall", "handoff", "blame", "fix", "note", "status", "doctor"}
 
 
 def find_command(name: str) -> click.Command:
@@ -108,8 +105,9 @@ def funes(context: click.Context) -> None:
       funes index && funes recall "why did we drop the job queue"
       funes add claude
     """
-    if context.invoked_subcommand in REPLYING and {"-h", "--help", "--repair"}.isdisjoint(sys.argv):
-        review_if_due(load_settings(), REPLYING[context.invoked_subcommand])
+    options = takewhile(lambda word: word != "--", sys.argv)
+    if context.invoked_subcommand in REPLYING and {"-h", "--help", "--repair"}.isdisjoint(options):
+        review_if_due(load_settings())
 
 
 def run() -> None:

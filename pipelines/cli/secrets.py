@@ -1,6 +1,5 @@
 """`funes secrets`: what was caught, and bringing replies up to newer rules before a command reads."""
 
-import time
 from typing import TYPE_CHECKING
 
 import click
@@ -37,14 +36,14 @@ def secrets(as_json: bool) -> None:
     show(list_secrets(settings), as_json, _render)
 
 
-def review_if_due(settings: Settings, limit_s: float | None = None) -> None:
+def review_if_due(settings: Settings) -> None:
     """After an upgrade or a new rule, mask what the rules now find. A base install has no rules to apply."""
     try:
         if is_review_due(settings) and can_index():
             from funes_assets.secrets.review import rescan
 
             with bar("gated_segments") as progress:
-                rescan(settings, None if limit_s is None else time.monotonic() + limit_s, progress)
+                rescan(settings, progress=progress)
     except (FunesError, OSError) as error:  # A mistake in a new rule stops writing, and must not stop reading.
         remark(f"Stored text could not be checked against today's rules. {describe(error)}")
 

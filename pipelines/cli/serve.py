@@ -41,12 +41,13 @@ def serve(port: int, address: str, memory: str | None) -> None:
     Example:
       funes serve --port 8765
     """
+    from pipelines.cli.resident.reviews import reviewed_settings
     from recall_service.server.app import build_app, http_server, listen, url_of
     from recall_service.server.backend import Backend
     from recall_service.server.tools import build_server
 
     limit_allocators()
-    backend = Backend(load_settings(), memory)
+    backend = Backend(load_settings(), memory, before_read=reviewed_settings)
     listener = listen(address, port, backend.settings.serve.token)
     app = build_app(backend, build_server(lambda: backend, note_saver(backend.settings, memory)))
     backend.warm_up()

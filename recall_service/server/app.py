@@ -1,7 +1,9 @@
 """The HTTP server: MCP at /mcp, the API, the health check and the web page, behind one guard."""
 
+import errno
 import hashlib
 import ipaddress
+import os
 import re
 import socket
 from pathlib import Path
@@ -62,7 +64,9 @@ def listen(address: str, port: int, token: str | None) -> socket.socket:
     try:
         listener = socket.create_server((str(ip), port), family=socket.AF_INET6 if ip.version == 6 else socket.AF_INET)
     except OSError as error:
-        raise BadInput(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+        option = "--address" if error.errno == errno.EADDRNOTAVAIL else "--port"
+        reason = os.strerror(error.errno) if error.errno else error  # Its own text repeats the address, as a tuple.
+        raise BadInput(f"Cannot listen on port {port} of {ip}: {reason}. Choose another with {option}.") from None
     # Connections inherit this. Without it each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

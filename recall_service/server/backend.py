@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from recall_service.errors import FunesError, MemoryUnusable, describe
@@ -34,11 +34,18 @@ class Backend:
     memory: str | None = None
     caller: Caller = field(default_factory=Caller)
     """A server for many knows no folder of theirs, and so reads no working tree."""
+    before_read: Callable[[], Settings] | None = None
+    """For a backend that is kept: gives the settings as they are now, and may wait or refuse the read."""
 
     async def run(self, work: Callable[["Answers"], Result]) -> Result:
         """Do a read on a worker thread. A client that leaves does not have to wait for it."""
+
+        def read() -> Result:
+            current = replace(self, settings=self.before_read()) if self.before_read else self
+            return work(current._loaded())
+
         try:
-            return await asyncio.wrap_future(_READERS.submit(copy_context().run, lambda: work(self._loaded())))
+            return await asyncio.wrap_future(_READERS.submit(copy_context().run, read))
         except (OSError, ValueError) as error:
             raise MemoryUnusable(describe(error)) from None
 

@@ -157,6 +157,14 @@ def test_a_new_rule_masks_stored_text_and_closes_the_gate_until_scrub(host, sett
     assert (shown(stricter), scrub_advice(stricter)) == (["my badge is [REDACTED] now"], None)
 
 
+def test_a_search_for_text_that_looks_like_an_option_is_masked_by_a_new_rule(host, settings, memory):
+    put_blocks(memory, session("badge --help ACME-123456"))
+    (settings.home / "acme.yml").write_text(BADGE_RULE)
+    host.variables["FUNES_REDACTION_RULES"] = "acme.yml"
+
+    assert "badge --help [REDACTED]" in host.run("scan", "--", "--help")
+
+
 def test_a_review_goes_on_where_it_stopped_and_a_removed_rule_takes_its_masks_along(settings, memory, monkeypatch):
     monkeypatch.setattr(memory_module, "BATCH_BLOCKS", 2)
     put_blocks(memory, [one for name in "abc" for one in session(*["badge ACME-123456"] * 3, session_id=name)])

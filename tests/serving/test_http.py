@@ -1,5 +1,6 @@
 """The JSON API and the guard in front of it."""
 
+import errno
 import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from recall_service.settings import load_settings
 from recall_service.store.calls import read_counts
 from recall_service.store.compaction import finish_erasing
 from recall_service.store.writer import delete_blocks, put_blocks
+from tests.secrets.test_masking import BADGE_RULE
 from tests.support.blocks import block, session
 
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -51,6 +53,26 @@ def test_the_command_answers_like_the_cli_logs_no_query_and_stops_at_ctrl_c(host
     assert process.returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("transport", ["api", "mcp"])
+def test_a_rule_added_while_the_command_runs_masks_the_very_next_reply(host, memory, serve_command, transport):
+    put_blocks(memory, session("My badge is ACME-123456."))
+    call = LIST_TOOLS | {"method": "tools/call", "params": {"name": "get", "arguments": {"session_id": "s1"}}}
+
+    with client_of(serve_command[1]) as client:
+
+        def read():
+            return (client.get("/api/get?session_id=s1") if transport == "api" else client.post("/mcp", json=call)).text
+
+        assert "ACME-123456" in read()
+        (host.settings.home / "acme.yml").write_text(BADGE_RULE)
+        host.settings.config_file.write_text('[redaction]\nrules = ["acme.yml"]\n')
+        while "being masked" in (reply := read()):
+            pass
+
+    assert "My badge is [REDACTED]" in reply
+
+
 def test_other_sites_and_rebound_names_are_refused_on_every_route(client):
     own = str(client.base_url).rstrip("/")
     refused = [
@@ -86,6 +108,16 @@ def test_with_a_token_nothing_of_the_memory_is_served_without_it(monkeypatch, me
 def test_any_address_but_loopback_needs_a_real_token(address, token):
     with pytest.raises(BadInput, match="FUNES_SERVE_TOKEN"):
         listen(address, 0, token)
+
+
+def test_an_address_that_this_machine_lacks_is_not_blamed_on_the_port(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EADDRNOTAVAIL, "refused")
+
+    monkeypatch.setattr("socket.create_server", refuse)
+
+    with pytest.raises(BadInput, match="Choose another with --address"):
+        listen("127.0.0.2", 0, None)
 
 
 def test_bad_or_oversized_requests_get_a_clear_refusal(client):

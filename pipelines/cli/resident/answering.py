@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.cli.resident.client import working_folder
-from pipelines.cli.resident.reviews import REVIEWS
+from pipelines.cli.resident.reviews import BEING_MASKED, REVIEWS
 from pipelines.cli.resident.saving import note_saver
 from recall_service.caller import caller_environ
 from recall_service.errors import describe
@@ -24,7 +24,7 @@ WARM_UP_AFTER_S = 0.25
 def answer(message: Message, payload: dict[str, Any], settings: Settings, folder: Path) -> Outcome:
     """`payload` holds the options of `funes mcp`, when it started, and the line that opened its session."""
     if message.method == "tools/call" and REVIEWS.is_pending(settings, wait=True):
-        return refuse_message(message, "Stored text is being masked by newer redaction rules. Try again in a minute.")
+        return refuse_message(message, BEING_MASKED)
     meta = given if isinstance(given := message.parameter("_meta"), dict) else {}
     caller = Caller(agent=payload["agent"], folder=str(folder))
     if message.parameter("name") == "recall":

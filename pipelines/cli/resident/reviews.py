@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 
 from recall_service.caller import caller_environ
+from recall_service.errors import MemoryUnusable
 from recall_service.settings import Settings, load_settings
 from recall_service.startup import can_index, keep_pandas_from_lance
 from recall_service.store.secret_records import is_review_due, rules_stamp
@@ -14,6 +15,7 @@ from recall_service.store.secret_records import is_review_due, rules_stamp
 # An agent that waited much longer would give up on its call.
 WAIT_S = 20
 RETRY_AFTER_S = 300
+BEING_MASKED = "Stored text is being masked by newer redaction rules. Try again in a minute."
 
 
 class Reviews:
@@ -49,6 +51,15 @@ class Reviews:
 
 
 REVIEWS = Reviews()
+
+
+def reviewed_settings() -> Settings:
+    """The settings as they are now, once stored text is masked by their rules."""
+    settings = load_settings()
+    if REVIEWS.is_pending(settings, wait=True):
+        raise MemoryUnusable(BEING_MASKED)
+    return settings
+
 
 if __name__ == "__main__":
     keep_pandas_from_lance()
