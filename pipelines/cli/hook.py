@@ -22,7 +22,8 @@ BRIEF_WAIT_S = 8.0
 
 def fire(argv: list[str]) -> None:
     """Never fails: several agents take an exit status of 2 as an order to run another turn."""
-    options = dict(zip(argv[::2], argv[1::2], strict=False))
+    words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    options = dict(zip(words[::2], words[1::2], strict=False))
     agent, event = options.get("--agent", ""), options.get("--event", "turn")
     try:
         if os.environ.get("FUNES_HOOK_OFF"):

@@ -19,7 +19,7 @@ def main() -> None:
         print(NOT_ON_WINDOWS, file=sys.stderr)
         sys.exit(0 if name == "hook" else 1)  # A hook never fails its agent.
 
-    if name == "hook" and "--help" not in arguments:
+    if name == "hook" and {"-h", "--help"}.isdisjoint(arguments):
         from pipelines.cli.hook import fire
 
         fire(arguments)

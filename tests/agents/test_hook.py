@@ -14,6 +14,7 @@ from funes_assets.worker import main as worker
 from funes_assets.worker import unattended
 from funes_assets.worker.markers import marker_files
 from pipelines.cli.hook import _leave_marker
+from pipelines.cli.hook import fire as run_hook
 from recall_service.agents.install.plan import set_up
 from recall_service.reports.status import memory_status
 from recall_service.store.compaction import MAX_SMALL_FRAGMENTS
@@ -80,6 +81,20 @@ def test_a_hook_that_cannot_work_still_exits_zero_in_silence(host, args):
     done = host.attempt("hook", *args, stdin="not json")
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_asking_the_hook_for_help_starts_nothing(host):
+    assert "Usage: funes hook" in host.run("hook", "-h")
+    assert not host.settings.home.exists()
+
+
+def test_the_hook_takes_options_joined_by_an_equals_sign(host, monkeypatch):
+    monkeypatch.setattr("pipelines.cli.hook._wake_worker", lambda _: None)
+
+    run_hook(["--agent=codex", f"--home={host.home}/a=b", "--event", "end"])
+
+    [marker] = (host.home / "a=b/hook").glob("*.marker")
+    assert marker.read_text().startswith("codex\0end\0")
 
 
 def test_the_hook_imports_next_to_nothing():
