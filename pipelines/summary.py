@@ -23,6 +23,7 @@ class IndexSummary(msgspec.Struct, frozen=True, kw_only=True):
     read: IngestReport
     embedded: int
     sessions: int
+    subagents: int
     chunks: int
     vectors_pending: int
     model: str | None
@@ -35,11 +36,13 @@ def summarise(
 ) -> IndexSummary:
     memory = open_memory(settings)
     model = memory.state.model
+    is_subagent = read_catalog(memory).sessions["subagent"].to_pylist()
     return IndexSummary(
         run_id=run_id,
         read=read or IngestReport(),
         embedded=vectors.embedded if vectors else 0,
-        sessions=len(read_catalog(memory).sessions),
+        sessions=is_subagent.count(False),
+        subagents=is_subagent.count(True),
         chunks=memory.count(TURNS),
         vectors_pending=pending_by_agent(settings).total(),
         model=model.name if model else None,
@@ -61,7 +64,9 @@ def render_index(summary: IndexSummary) -> str:
     lines += render_losses(read.skipped)
     if summary.embedded:
         lines.append(f"Embedded {counted(summary.embedded, 'text')} with {summary.model}.")
-    lines.append(f"The memory holds {counted(summary.sessions, 'session')} in {counted(summary.chunks, 'chunk')}.")
+    subagents = f" and {counted(summary.subagents, 'subagent session')}" if summary.subagents else ""
+    held = f"{counted(summary.sessions, 'session')}{subagents} in {counted(summary.chunks, 'chunk')}"
+    lines.append(f"The memory holds {held}.")
     if summary.vectors_pending:
         lines.append(
             f"Vectors are pending for {counted(summary.vectors_pending, 'chunk')}, which recall finds by words "

@@ -11,6 +11,7 @@ import pytest
 
 from funes_assets.health.counts import pending_by_agent
 from pipelines.instance import open_instance
+from pipelines.summary import render_index, summarise
 from recall_service.errors import FunesError
 from recall_service.store.memory import Memory
 from recall_service.store.writer import put_blocks
@@ -49,6 +50,15 @@ def test_a_run_with_nothing_new_loads_no_model_or_data_frames(host):
     assert "Nothing new" in done.stdout and "dagster" in imported
     assert not imported & {"pandas.core", "polars", "lancedb", "onnxruntime"}
     assert runs(host.settings) == [("index", "SUCCESS")] * 2
+
+
+def test_sessions_are_counted_as_status_counts_them(settings, memory):
+    put_blocks(memory, [block("ask"), block("look", session_id="child", parent_session_id="s1", subagent=True)])
+
+    summary = summarise(settings)
+
+    assert (summary.sessions, summary.subagents) == (1, 1)
+    assert "The memory holds 1 session and 1 subagent session in 2 chunks." in render_index(summary)
 
 
 def test_vectors_left_by_another_writer_are_filled_though_no_source_changed(host):
