@@ -21,8 +21,9 @@ from recall_service.store.calls import count_call
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
 from recall_service.store.reminder_counts import count_opened
+from recall_service.sync.freshness import refresh_in_background, staleness
 from recall_service.sync.open import open_memory
-from recall_service.text import quote
+from recall_service.text import quote, unquoted
 from recall_service.work.blame import BlameRequest, blame, render_blame
 from recall_service.work.fix import FixRequest, fix, render_fixes
 from recall_service.work.handoff import HandoffRequest, render_handoff, write_handoff
@@ -30,8 +31,10 @@ from recall_service.work.handoff import HandoffRequest, render_handoff, write_ha
 Arguments = Mapping[str, object]
 _FILTERS = {*Filters.__struct_fields__, "type"}
 _RECALL_SPELLINGS = {"q": "query", "half_life": "half_life_days"}
-_RENDERERS: dict[str, Callable[[Any, str | None], str]] = {name: read.render for name, read in READS.items()}
-_RENDERERS |= {"handoff": render_handoff, "blame": render_blame, "fix": render_fixes}
+_Renderer = Callable[[Any, str | None], str]
+_WORK: dict[str, _Renderer] = {"handoff": render_handoff, "blame": render_blame, "fix": render_fixes}
+"""As recall does, these start a pull that is due, and say when other machines' work may be missing."""
+_RENDERERS = {name: read.render for name, read in READS.items()} | _WORK
 
 
 class Answers:
@@ -66,6 +69,8 @@ class Answers:
         return render_recall(reply, brief=bool(arguments.get("brief")), full=bool(arguments.get("neighbors")))
 
     def read(self, name: str, arguments: Arguments, agent: str | None) -> object:
+        if name in _WORK:
+            refresh_in_background(self.settings, self.name)
         reply = self._read(name, arguments)
         if name in ("get", "sketch", "handoff") and agent != WEB_PAGE:
             count_opened(self.settings, reply.session_id, agent)
@@ -82,7 +87,9 @@ class Answers:
 
     def read_text(self, name: str, arguments: Arguments, agent: str | None) -> str:
         # A server reads one memory, so the calls that it suggests name none.
-        return _RENDERERS[name](self.read(name, arguments, agent), None)
+        text = _RENDERERS[name](self.read(name, arguments, agent), None)
+        stale = name in _WORK and staleness(self.settings, self.name)
+        return quote(f"{stale}\n{unquoted(text)}") if stale else text
 
     def status(self) -> Status:
         return memory_status(self.settings, self.name)

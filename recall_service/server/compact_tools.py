@@ -26,7 +26,9 @@ class CompactServer(MCPServer):
         if unknown := arguments.keys() - tools[name].keys():
             takes = ", ".join(tools[name]) or "none"
             raise ToolError(inert(f"`{name}` has no argument {min(unknown)[:40]!r}. It takes {takes}."))
-        return await super().call_tool(name, arguments, context)
+        # Many models fill in every argument, with null or "" for those that they do not mean.
+        meant = {key: value for key, value in arguments.items() if value not in (None, "")}
+        return await super().call_tool(name, meant, context)
 
 
 def _compact(schema: dict[str, Any]) -> dict[str, Any]:

@@ -89,8 +89,25 @@ def test_a_bad_call_tells_the_agent_what_to_do_and_costs_only_itself(settings, m
         with pytest.raises(MCPError, match=r"no tool 'recal'\. The tools are recall"):
             await client.call_tool("recal", {})
         assert "Found in 1 block" in await call(client, "scan", text="null", project="[1]")
+        assert "Found in 1 block" in await call(client, "scan", text="null", project=None, limit=None)
+        assert "null and" in await call(client, "recall", query="null", role=None, type="")
 
     talk(serve(settings) + "/mcp", conversation)
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("handoff", {"session_id": "s1"}), ("fix", {"error": "KeyError: 1"})])
+def test_a_tool_starts_a_due_pull_and_warns_of_an_old_one_as_its_command_does(
+    settings, memory, serve, tmp_path, monkeypatch, tool, arguments
+):
+    put_blocks(memory, session("Why drop the queue?"))
+    binding_file(settings).write_bytes(msgspec.json.encode(Binding(remote=str(tmp_path), read_only=True)))
+    pulls = []
+    monkeypatch.setattr("recall_service.server.answers.refresh_in_background", lambda *_: pulls.append(tool))
+    monkeypatch.setattr("recall_service.search.recall.refresh_in_background", lambda *_: None)
+
+    reply = talk(serve(settings) + "/mcp", lambda client: call(client, tool, **arguments))
+
+    assert (reply.count("Nothing has been pulled"), pulls, without_quotes(reply)) == (1, [tool], "")
 
 
 def test_descriptions_fit_what_clients_keep_and_only_remember_writes(host):
