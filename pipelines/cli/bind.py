@@ -71,7 +71,9 @@ def bind(
 @yes_option
 @json_option
 def unbind(remote: str | None, yes: bool, as_json: bool) -> None:
-    """Leave REMOTE, or every remote, and drop what was pulled if the remote still has it. It is left as it is.
+    """Leave REMOTE, or every remote, and drop what was pulled if the remote still has it.
+
+    The remote itself is not changed.
 
     \b
     Example:

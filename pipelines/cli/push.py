@@ -34,10 +34,10 @@ Done = TypeVar("Done", bound=Report)
 def push(
     remote: str | None, dry_run: bool, review: bool, approve: tuple[str, ...], yes: bool, as_json: bool, **also: bool
 ) -> None:
-    """Scan this host's new blocks for secrets, and publish the clean ones, to REMOTE or each to its own.
+    """Scan this host's new blocks for secrets, and publish the clean ones.
 
-    History from before `bind` goes only after a yes to a list of its projects. --yes approves no session
-    for a reviewed remote, unless --review is given too.
+    With no REMOTE, every remote gets what is routed to it. History from before `bind` goes only after a yes to a list
+    of its projects. --yes approves no session for a reviewed remote, unless --review is given too.
 
     \b
     Examples:
@@ -83,7 +83,9 @@ def push(
 @click.argument("remote", required=False)
 @json_option
 def pull(remote: str | None, as_json: bool) -> None:
-    """Take in what other hosts have published to REMOTE, or to any, and erase what they have forgotten.
+    """Take in what other hosts have published, and erase what they have forgotten.
+
+    With no REMOTE, every remote is pulled.
 
     \b
     Example:

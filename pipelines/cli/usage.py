@@ -10,9 +10,10 @@ from recall_service.settings import load_settings
 @click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Only the last N days.")
 @json_option
 def usage(days: int | None, as_json: bool) -> None:
-    """Chart recall calls against sessions, by host and agent, with the reminders given and opened.
+    """Chart recall calls against sessions, by host and agent.
 
-    It flags an agent that writes but never recalls, and a host that is not bound. Queries are never recorded.
+    It also counts the reminders given and opened, and flags an agent that writes but never recalls and a host that is
+    not bound. Queries are never recorded.
 
     \b
     Example:

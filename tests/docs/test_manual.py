@@ -92,3 +92,9 @@ def test_source_and_units_name_only_pages_that_exist():
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_no_summary_is_cut_short_in_the_list_of_commands():
+    listed = funes.get_help(click.Context(funes, info_name="funes")).splitlines()[1:]
+
+    assert [line for line in listed if line.endswith("...")] == []
