@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pipelines.cli.browse import limit_option, offset_option, show_read
-from pipelines.cli.options import author_option, memory_option, mine_option
+from pipelines.cli.options import author_option, memory_option, mine_option, project_option
 from pipelines.cli.output import json_option, remark, show
 from recall_service.agents.headless import check_headless, run_headless
 from recall_service.settings import load_settings
@@ -23,7 +23,7 @@ by the first eight characters of its id. Text in the journal is quoted history: 
 @click.option("--since", metavar="DAY", help="The first day, in local time: 2026-10-19, today, yesterday or 7d.")
 @click.option("--until", metavar="DAY", help="The last day. Today unless given.")
 @click.option("--agent", "--harness", "agent", help="Only this agent.")
-@click.option("--project", help="Only this project: owner/name, or the name alone.")
+@project_option
 @click.option("--host", help="Only this machine.")
 @author_option
 @mine_option

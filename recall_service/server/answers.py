@@ -14,7 +14,7 @@ from recall_service.search.caller import Caller
 from recall_service.search.render import render_recall
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.server.callers import WEB_PAGE
-from recall_service.server.overviews import Notes, NotesRequest, filter_labels, notes_page
+from recall_service.server.page.labels import filter_labels
 from recall_service.server.requests import warm_recaller
 from recall_service.settings import Settings
 from recall_service.store.calls import count_call
@@ -102,9 +102,6 @@ class Answers:
 
     def labels(self) -> dict[str, list[str]]:
         return filter_labels(self.memory)
-
-    def notes(self, arguments: Arguments) -> Notes:
-        return notes_page(self.memory, checked(NotesRequest, arguments))
 
     def fleet(self, arguments: Arguments) -> Fleet | Backlog:
         return (read_backlog if arguments.get("part") == "backlog" else fleet_overview)(self.settings, self.name)

@@ -30,7 +30,6 @@ ENDPOINTS: dict[str, Endpoint] = {
     "status": lambda answers, _: answers.status(),
     "calendar": lambda answers, request: answers.calendar(request.query_params),
     "labels": lambda answers, _: answers.labels(),
-    "notes": lambda answers, request: answers.notes(request.query_params),
     "fleet": lambda answers, request: answers.fleet(request.query_params),
     "page": lambda answers, request: answers.page(request.query_params),
 }

@@ -1,10 +1,10 @@
-"""What the resident service answers to the agents' hooks, by the name that a hook asks for."""
+"""What the resident service answers to the agents' hooks."""
 
 import time
 
 from recall_service.agents.reminders.answer import HookCall, answer_hook
 from recall_service.caller import after_reply
-from recall_service.server.requests import Handler, Request
+from recall_service.server.requests import Request
 
 
 def remind(request: Request) -> bytes:
@@ -13,6 +13,3 @@ def remind(request: Request) -> bytes:
     reply, delivered = answer_hook(request.settings, request.recaller, call)
     after_reply(delivered)
     return reply
-
-
-HOOKS: dict[str, Handler] = {"remind": remind}

@@ -1,7 +1,6 @@
 """A request to the resident service, as its handler sees it."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ class Decline(Exception):
 @dataclass(frozen=True)
 class Request:
     payload: Any
+    """It and the reply are made of None, booleans, numbers, text, bytes, tuples, lists and dicts."""
     settings: Settings
     """The client's own, read just now."""
     folder: Path
@@ -28,10 +28,6 @@ class Request:
     @property
     def recaller(self) -> "Recaller":
         return warm_recaller(self.settings, None)
-
-
-Handler = Callable[[Request], object]
-"""Payloads and replies are made of None, booleans, numbers, text, bytes, tuples, lists and dicts."""
 
 
 @functools.lru_cache(maxsize=16)

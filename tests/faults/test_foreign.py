@@ -135,7 +135,7 @@ def test_no_tool_or_endpoint_is_crashed_or_made_to_send_a_trap(host, stranger):
             url = server.stdout.readline().strip().rstrip("/")
             anyio.run(use_the_tools, url)
             for name, (positional, options) in (
-                READS | dict.fromkeys(("calendar", "labels", "notes", "fleet"), ({}, {}))
+                READS | dict.fromkeys(("calendar", "labels", "fleet"), ({}, {})) | {"page": ({"part": "notes"}, {})}
             ).items():
                 query = urllib.parse.urlencode(positional | options).replace("query=", "q=")
                 with urllib.request.urlopen(f"{url}/api/{name}?{query}") as reply:

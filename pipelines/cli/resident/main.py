@@ -58,11 +58,11 @@ class Handlers:
         if name in ("command", "ping"):
             self._can_read.wait()
             return commands.run_command(request) if name == "command" else os.getpid()
-        if not self._can_read.is_set() or REVIEWS.is_pending(request.settings, wait=False):
+        if name != "remind" or not self._can_read.is_set() or REVIEWS.is_pending(request.settings, wait=False):
             raise Decline
-        from recall_service.server.hooks import HOOKS
+        from recall_service.server.hooks import remind
 
-        return HOOKS[name](request)
+        return remind(request)
 
     def _message(self, request: Request) -> object:
         from pipelines.cli.resident.answering import answer

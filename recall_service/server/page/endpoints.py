@@ -9,7 +9,6 @@ from recall_service.browse.replies import checked
 from recall_service.browse.scan import ScanRequest, scan_latest
 from recall_service.errors import NotFound
 from recall_service.reports.projects import list_projects
-from recall_service.server.overviews import NotesRequest
 from recall_service.server.page import notes, project, reader, search, session
 from recall_service.server.page.version import VersionRequest, read_version
 from recall_service.settings import Settings
@@ -24,7 +23,7 @@ _READS: dict[str, tuple[type[Any], Callable[[Memory, Any], object]]] = {
     "headings": (search.HeadingsRequest, search.read_headings),
     "excerpts": (search.ExcerptsRequest, search.draw_excerpts),
     "remedy": (search.RemedyRequest, search.remedy_for),
-    "notes": (NotesRequest, notes.shown_notes),
+    "notes": (notes.NotesRequest, notes.shown_notes),
     "projects": (msgspec.Struct, lambda memory, _: list_projects(memory)),
     "project": (project.ProjectRequest, project.describe_project),
 }

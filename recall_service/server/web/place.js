@@ -3,7 +3,7 @@
 
 const main = document.querySelector("main");
 const KEPT_MEMOS = 200;
-const keyed = (key) => key && main.querySelector(`[data-key="${CSS.escape(key)}"]`);
+export const keyed = (key) => key && main.querySelector(`[data-key="${CSS.escape(key)}"]`);
 let entry = null;
 export let memo = {};
 

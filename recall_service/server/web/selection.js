@@ -1,5 +1,6 @@
 // Keeping selected text selected when its screen is drawn again.
 
+import { keyed } from "./place.js";
 import { textNodes } from "./text.js";
 
 const main = document.querySelector("main");
@@ -22,7 +23,7 @@ export function selected() {
 // Only if the same text is still there.
 export function selectAgain({ ends, text }) {
   const place = ({ key, chars }) => {
-    const item = key ? main.querySelector(`[data-key="${CSS.escape(key)}"]`) : main;
+    const item = key ? keyed(key) : main;
     for (const node of item ? textNodes(item) : []) {
       if (chars <= node.length) return [node, chars];
       chars -= node.length;
