@@ -20,7 +20,9 @@ from recall_service.settings import Settings, load_settings
 FUNES = Path(sys.executable).with_name("funes")
 PASSED_ON = (
     "LANG",
-    "LANCE_LOG",
+    "LANCE_",
+    "ORT_DISABLE_TELEMETRY",
+    "DAGSTER_DISABLE_TELEMETRY",
     "BENCH_",
     "HF_HUB_",
     "SSL_",

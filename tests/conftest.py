@@ -9,7 +9,7 @@ import pytest
 
 from recall_service.reports.service import stop_service
 from recall_service.settings import load_settings
-from tests.support.host import Host
+from tests.support.host import TELEMETRY_SWITCHES, Host
 
 pytest_plugins = [f"tests.support.{path.stem}" for path in (Path(__file__).parent / "support").glob("*_fixtures.py")]
 
@@ -35,7 +35,7 @@ def bare_environment(tmp_path_factory, find_program):
         (programs / name).symlink_to(find_program(name))
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if not name.startswith(KEPT) and name.upper() not in KEPT_PROXIES:
+            if not name.startswith(KEPT) and name.upper() not in (*KEPT_PROXIES, *TELEMETRY_SWITCHES):
                 patch.delenv(name)
         patch.setenv("PATH", str(programs))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("session-home")))

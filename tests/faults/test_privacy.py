@@ -125,6 +125,7 @@ def test_a_full_run_talks_only_to_the_hub_and_writes_text_only_in_the_memory(
     # Port 0 is a library finding out whether the system has IPv6.
     assert places - {("bind", "::1", 0)} == {("connect", "127.0.0.1", hub.server_port), ("bind", "127.0.0.1", port)}
     assert REDACTED not in calls
+    assert "DeveloperTools/.onnxruntime" not in calls  # Where its telemetry waits to be sent.
     written = re.findall(rf"^\d+ +p?write\w*\(\d+<(/[^>]+)>.*(?:{WORD}|{QUERY}|{WITHHELD})", calls, re.MULTILINE)
     home = host.settings.home
     allowed = (f"{home}/memory/", f"{home}/gate-staging", "/dev/null")

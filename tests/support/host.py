@@ -10,6 +10,8 @@ from pathlib import Path
 from recall_service.settings import load_settings
 
 FUNES = Path(sys.executable).with_name("funes")
+# Importing the product sets these. The test process keeps them, and a command has to set them for itself.
+TELEMETRY_SWITCHES = ("ORT_DISABLE_TELEMETRY", "DAGSTER_DISABLE_TELEMETRY")
 
 
 class Host:
@@ -20,7 +22,7 @@ class Host:
 
     @property
     def env(self):
-        return os.environ | self.variables
+        return {name: value for name, value in os.environ.items() if name not in TELEMETRY_SWITCHES} | self.variables
 
     @property
     def settings(self):
