@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Set
 
-from recall_service.agents.reminders.matches import Match
+from recall_service.agents.reminders.matches import RULE, Match
 from recall_service.agents.reminders.said import keys_of
 from recall_service.agents.reminders.subjects import Subject
 from recall_service.search.choosing import with_superseding_notes
 from recall_service.search.hits import CHOSEN_COLUMNS, Chosen, as_hits
 from recall_service.search.outlines import outlines_of
 from recall_service.search.request import Hit
-from recall_service.search.wording import CHANGE, CORRECTION, ONE_POINT_CHARS
+from recall_service.search.wording import CHANGE, CORRECTION, ONE_POINT_CHARS, REASON
 from recall_service.store.memory import Memory
 
 SHORTLIST = 12
@@ -22,7 +22,8 @@ WORDS_WEIGHT = 0.25
 PREFERENCE, LATEST_BONUS = 0.05, 0.1
 MARGIN = 0.2
 """A passage that is worth this much less than another is on another subject."""
-_RULE = re.compile(r"\b(?:always|never|do not|don['’]t|must|instead of|from now on|i prefer|we use)\b")
+# One short sentence on what the agent will do next.
+_ANNOUNCEMENT = re.compile(r"(?:(?:now|next|first),? )?(?:let me|let['’]s|i['’]ll) (?:(?![.:!?]\s).){1,160}[.:]?")
 _FAILED_ATTEMPT = re.compile(
     r"did(?: not|n['’]t) (?:work|help)|reverted|rolled back|\b(?:we|i) tried|gave up|abandoned"
 )
@@ -80,7 +81,7 @@ def _read(memory: Memory, shortlist: list[Match]) -> list[Chosen]:
         row = Chosen(**labels, score=one.strength, focus=0)
         if _is_rule(row) or _FAILED_ATTEMPT.search(row.text.lower()):
             read.append(row._replace(score=row.score + PREFERENCE))
-        elif one.tells or _tells_of_change(row):
+        elif _tells_of_change(row) or (one.tells and not _only_announces(row)):
             read.append(row)
     return read
 
@@ -107,6 +108,11 @@ def _tells_of_change(row: Chosen) -> bool:
     return bool(CHANGE.search(text := row.text.lower()) or CORRECTION.match(text))
 
 
+def _only_announces(row: Chosen) -> bool:
+    text = row.text.strip().lower()
+    return row.role == "assistant" and bool(_ANNOUNCEMENT.fullmatch(text)) and not REASON.search(text)
+
+
 def _is_rule(row: Chosen) -> bool:
     opening = row.text[:ONE_POINT_CHARS].lower()
-    return row.role != "assistant" and bool(_RULE.search(opening) or CORRECTION.match(opening))
+    return row.role != "assistant" and bool(RULE.search(opening) or CORRECTION.match(opening))
