@@ -24,7 +24,7 @@ from recall_service.store.reminder_counts import count_opened
 from recall_service.store.writer import delete_blocks
 from recall_service.text import NOTICE, quote, without_quotes
 from recall_service.work.here import Here
-from tests.support.work import ask, edit, run, say, store
+from tests.support.work import ask, call, edit, run, say, store
 
 ERROR = "ModuleNotFoundError: No module named 'invoice_tables'"
 PROMPT = "Should the invoice exporter retry uploads through the job queue again?"
@@ -55,8 +55,8 @@ def printed(settings):
 
     def fire(event, agent="claude", arrives=True, **fields):
         payload = json.dumps({"session_id": "live", "cwd": "/srv/shop"} | fields).encode()
-        call = HookCall(agent, event, payload, Path("/"), time.monotonic() - (not arrives))
-        reply, delivered = answer_hook(settings, recaller, call)
+        fired = HookCall(agent, event, payload, Path("/"), time.monotonic() - (not arrives))
+        reply, delivered = answer_hook(settings, recaller, fired)
         if arrives:
             delivered()
         return reply.decode()
@@ -362,3 +362,33 @@ def test_a_note_is_brought_however_short_it_is(settings, told, ready):
     ready()
 
     assert "Use pnpm, never npm." in told("prompt", prompt="Do we use npm or pnpm again?")
+
+
+@pytest.mark.parametrize(
+    ("typed", "is_brought"),
+    [("Never deploy on Fridays", True), ("Deploy on Fridays?", False), ("Never mind Fridays, deploy", False)],
+)
+def test_of_the_shortest_prompts_only_a_rule_is_brought(memory, told, ready, typed, is_brought):
+    store(memory, ask(typed), say("Noted."), session_id="cccc3333-later", hour=3)
+    ready()
+
+    assert (typed in told("prompt", prompt="Can we deploy on Fridays again?")) == is_brought
+
+
+def test_a_reply_that_only_announces_the_next_call_is_not_brought(memory, told, ready):
+    announcing = "Now let me check whether the invoice exporter uploads through the job queue in export.py:"
+    finding = "Let me explain. The invoice exporter keeps failed uploads on disk for a retry, with no job queue."
+    store(memory, say(announcing), run("cat export.py"), say(finding), session_id="cccc3333-later", hour=3)
+    ready()
+
+    text = told("prompt", prompt=PROMPT)
+
+    assert finding in text and announcing not in text
+
+
+def test_an_edit_that_missed_is_not_reminded_of_another_edit_that_was_made_again(memory, told):
+    error = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
+    again = (call("Read", "file_path: /srv/shop/tax.py"), edit("tax.py", "0.1", "0.2"))
+    store(memory, edit("tax.py", "0.1", "0.2", error), *again, session_id="cccc3333-later", hour=3)
+
+    assert told("failure", tool_name="Edit", error=error) == ""

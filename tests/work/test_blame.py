@@ -126,3 +126,13 @@ def test_a_files_history_in_recall_opens_with_the_sessions_that_edited_it(memory
 def test_what_is_unknown_gets_a_clear_message(memory, checkout, asked, error, message):
     with pytest.raises(error, match=message):
         blamed(memory, checkout, **asked)
+
+
+@pytest.mark.parametrize("chore", ["Commit it", "please commit and push", "push", "Can you open a PR?", "try again"])
+def test_a_chore_is_shown_with_the_request_before_it(tmp_path, chore):
+    memory = Memory(tmp_path / "memory")
+    store(memory, ask("Round the totals"), say("Done."), ask(chore), run("git commit -am Go", "[main 9fceb02] Go"))
+
+    [session] = blame(memory, BlameRequest(commit="9fceb02")).sessions
+
+    assert session.request == f"Round the totals … {chore}"

@@ -175,3 +175,49 @@ def test_an_error_that_went_away_unexplained_is_not_said_to_be_unfixed(memory):
     store(memory, ask(THEN), run("ls"), ask("It works now, thanks"))
 
     assert "It then went away" in found(memory).remarks[0]
+
+
+IGNORED = "The following paths are ignored by one of your .gitignore files:\nbin\nhint: Use -f to add them."
+CART_FAILS = "--- FAIL: TestCartTotal (0.01s)\n    cart_test.go:9: basket total failed to round"
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "sequel"),
+    [
+        ("go test -run TestCart", CART_FAILS, [run("go test -run 'TestTax|TestTill'")]),
+        ("go test -run TestCart", CART_FAILS, [*WRONG, run("go test -run=TestTax")]),
+        ("npm test -- --grep 'cart total'", CART_FAILS, [run("npm test")]),
+        ("go test", CART_FAILS, [run("cat $(go env GOROOT)/src/math/floor.go"), run("go test")]),
+        ("go test", CART_FAILS, [run("command -v gotestsum; git --version"), run("go test")]),
+        ("git add a.md bin/run", IGNORED, [edit("a.md", "a", "b"), run("git add a.md")]),
+    ],
+    ids=["other tests", "an edit and other tests", "more tests", "a file read", "a look-up", "other files staged"],
+)
+def test_what_passes_without_meeting_the_error_or_changing_anything_is_no_fix(memory, command, error, sequel):
+    store(memory, run(command, error, 1), *sequel)
+
+    reply = found(memory, error)
+
+    assert reply.met and reply.confidence == "weak"
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "sequel"),
+    [
+        ("go test", CART_FAILS, [*CURE, run("go test -run 'TestTax|TestCart'")]),
+        ("pytest", CART_FAILS, [*CURE, run("pytest -k 'not slow'")]),
+        ("git add a.md bin/run", IGNORED, [run("git add a.md"), run("git add -f bin/run")]),
+        ("git add bin/run", IGNORED, [edit(".gitignore", "bin", ""), run("git add .")]),
+    ],
+)
+def test_a_narrower_run_that_still_meets_the_error_is_evidence(memory, command, error, sequel):
+    store(memory, run(command, error, 1), *sequel)
+
+    assert found(memory, error).confidence == "ok"
+
+
+def test_fetching_another_page_fixes_nothing(memory):
+    error = "Request failed with status code 404"
+    store(memory, call("WebFetch", "url: https://a.test/x", error, True), call("WebFetch", "url: https://b.test/y"))
+
+    assert found(memory, error).hits == []

@@ -7,6 +7,7 @@ import pytest
 
 from funes_assets.curate.notes import save_note
 from funes_assets.ingest.run import ingest
+from funes_assets.sources.blocks import USER_SHELL
 from recall_service.browse.notes import list_notes, pinned_notes
 from recall_service.errors import BadInput, NotFound
 from recall_service.text import without_quotes
@@ -155,3 +156,25 @@ def test_a_build_that_fails_behind_a_pipe_has_not_passed(memory, command, failed
     store(memory, ask("Ship it"), run(command, "src/a.ts(1,2): error TS2304: Cannot find name 'join'."))
 
     assert write_handoff(memory, HandoffRequest(session_id="s1")).last_command.failed is failed
+
+
+def test_a_slash_command_that_set_the_agent_to_work_is_a_request(memory):
+    store(memory, ask("/model opus"), ask("/fix-issue 42"), edit("cart.py", "a", "b"), say(ANSWER))
+
+    reply = handoff(memory)
+
+    assert (reply.title, reply.goal.text, reply.requests) == ("/fix-issue 42", "/fix-issue 42", [])
+
+
+def test_slash_commands_around_the_work_neither_set_its_goal_nor_pass_for_requests(memory):
+    own_command = call(USER_SHELL, "pytest")
+    store(
+        memory,
+        *(ask("/init"), say("Written."), ask("Mend the cart"), run("ls"), ask("/model opus"), say(ANSWER)),
+        *(ask("/clear"), own_command, ask("/simplify"), say("Simplified."), ask("/exit")),
+    )
+
+    reply = handoff(memory)
+
+    assert reply.title == reply.goal.text == "Mend the cart"
+    assert [request.text for request in reply.requests] == ["/simplify"]

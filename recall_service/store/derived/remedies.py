@@ -41,6 +41,9 @@ def remedy_passages(steps: Sequence[Step], failure: Failure) -> list[Passage]:
     # Of many edits, those to the files that the error names are likeliest to be its cure.
     ranked = sorted(failure.remedy, key=lambda at: (not names_file(error, steps[at]), not steps[at].edits))
     ranked = [at for at in ranked if not _is_prose(steps[at], error)] or ranked
+    if steps[failure.at].edits and not steps[failure.at].applied:
+        # An edit that missed is made again, and what it holds is no help to the next one that misses.
+        ranked = [at for at in ranked if not steps[at].edits]
     passages = []
     for step in (steps[at] for at in ranked[:MAX_CHANGES]):
         offset = step.edits[0].offset if step.edits else 0

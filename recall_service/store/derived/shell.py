@@ -19,7 +19,10 @@ _THROUGH_A_SHELL = re.compile(r"(?:\S*/)?(?:ba|z)?sh -l?c (['\"]?)(.*)\1\s*", re
 _IN_A_SCRIPT = re.compile(r"""exec_command\(\{\s*"?cmd"?:\s*"((?:[^"\\]|\\.)*)""")
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w{1,40})\1(.*)\n((?s:.*?))(?:^\s*\2$|\Z)", re.MULTILINE)
 _TOKEN = re.compile(
-    r"""\d?>&\d|&?\d?>>?|&&|\|\||[;|&\n()]|(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s;|&()>])++""", re.DOTALL
+    r"\d?>&\d|&?\d?>>?|&&|\|\||[;|&\n()]"
+    # `$(…)` is part of an argument. Only where it is assigned is it what the command is there for.
+    r"""|(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|(?<!=)\$\([^()]*+\)|[^\s;|&()>])++""",
+    re.DOTALL,
 )
 _SEPARATORS = frozenset({"&&", "||", ";", "|", "&", "\n", "(", ")"})
 _WRAPPER = re.compile(
@@ -33,7 +36,7 @@ _WITH_SUBCOMMANDS = re.compile(
 _LOOKS = re.compile(
     r"cd|pwd|ls|cat|bat|nl|head|tail|less|[ef]?grep|rg|ag|find|fd|tree|wc|sort|uniq|cut|tr|awk|sed|jq|diff|stat|file|du"
     r"|echo|printf|which|type|test|\[+|true|set|sleep|date|tee|ps|lsof|for|done|fi|\}|#.*|Get-\w+|Select-\w+"
-    r"|xxd|od|hexdump|strings|column|printenv|go (?:doc|list|env|version)"
+    r"|xxd|od|hexdump|strings|column|printenv|git|go (?:doc|list|env|version)"
     r"|git (?:status|diff|log|show|blame|grep|branch|ls-\w+|rev-\w+|remote|cat-file|reflog)"
 )
 _CHECKS = re.compile(r"test|spec\b|check|lint|build|compile|vet|verify|tsc|mypy|pyright|clippy|ruff|jest|mocha|^make$")
@@ -93,6 +96,8 @@ def programs(command: str) -> list[Program]:
 
 
 def _program(words: list[str], written: list[str]) -> Program | None:
+    if words[:2] == ["command", "-v"]:
+        return Program("which", words[2:], written)
     start = next((at for at, word in enumerate(words) if not _WRAPPER.fullmatch(word)), None)
     if start is None:
         return None

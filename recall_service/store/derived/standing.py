@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from recall_service.store.derived.steps import Step
+from recall_service.store.sessions import is_request
 
 QUOTE_CHARS = 5000
 LAST_REQUESTS = 3
@@ -34,7 +35,7 @@ class Standing(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def find_standing(steps: Sequence[Step]) -> Standing:
-    requests = [at for at, step in enumerate(steps) if step.kind == "request"]
+    requests = from_the_goal(steps)
     replies = [at for at, step in enumerate(steps) if step.kind == "reply"]
     # An answer hands the turn back. What is said between calls is not one.
     answers = [at for at in replies if at + 1 == len(steps) or steps[at + 1].kind == "request"]
@@ -53,6 +54,12 @@ def find_standing(steps: Sequence[Step]) -> Standing:
         answer=None if answer is None else quoted(answer),
         afterwards=[quoted(at) for at in sorted({*answers[-1:], *replies[-1:]}) if at != answer],
     )
+
+
+def from_the_goal(steps: Sequence[Step]) -> list[int]:
+    """The requests. A bare command such as `/init` is the goal only where nothing was asked in words."""
+    requests = [at for at, step in enumerate(steps) if step.kind == "request"]
+    return requests[next((place for place, at in enumerate(requests) if is_request(steps[at].block.text)), 0) :]
 
 
 def _corrects(request: Step, before: Step) -> bool:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from recall_service.store.derived.arguments import argument, name_words
@@ -15,6 +16,8 @@ from recall_service.store.derived.shell import Program, command_of, programs
 from recall_service.store.sessions import is_request
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
+USER_SHELL = "user_shell"
+"""The tool of a command that the person ran in the agent's client."""
 _POLLING = frozenset({"stdin", "output"})
 
 
@@ -69,7 +72,7 @@ def read_steps(blocks: Sequence[Block]) -> list[Step]:
     nameless: deque[Step] = deque()
     running: dict[str, Step] = {}
     tops = _tops(blocks)
-    for block in blocks:
+    for block, following in zip_longest(blocks, blocks[1:]):
         if block.block_type == "tool_use":
             step = running.get(_polled(block) or "")
             if step is None:
@@ -88,7 +91,7 @@ def read_steps(blocks: Sequence[Block]) -> list[Step]:
             step.failed, step.declined = result.failed, result.declined
             if result.process:
                 running[result.process] = step
-        elif block.role == "assistant" or (block.role == "user" and is_request(block.text)):
+        elif block.role == "assistant" or (block.role == "user" and _asks(block, steps[-1:], following)):
             steps.append(Step("reply" if block.role == "assistant" else "request", block))
             if block.role == "user":
                 nameless.clear()
@@ -107,6 +110,14 @@ def names_path(operand: str, path: str) -> bool:
     """Whether a command's operand is this file or a folder above it. The command may have run in a subfolder."""
     operand = operand.removeprefix("./").rstrip("/")
     return operand in (".", "") or f"/{operand}/" in f"/{path}/" or operand.endswith(f"/{path}")
+
+
+def _asks(prompt: Block, before: Sequence[Step], following: Block | None) -> bool:
+    """`/review 12` sets an idle agent to work. `/model opus` gets no answer, or is typed while the agent works."""
+    if is_request(prompt.text):
+        return True
+    is_busy = any(step.kind == "call" and not step.declined and step.block.tool_name != USER_SHELL for step in before)
+    return not is_busy and following is not None and following.role == "assistant" and following.tool_name != USER_SHELL
 
 
 def _answered(waiting: deque[Step], result: Block) -> Step | None:

@@ -15,19 +15,20 @@ from recall_service.store.derived.failures import find_failures, is_the_projects
 from recall_service.store.derived.remedies import remedy_passages
 from recall_service.store.derived.results import hides_failure
 from recall_service.store.derived.signatures import signature
-from recall_service.store.derived.standing import find_standing
+from recall_service.store.derived.standing import find_standing, from_the_goal
 from recall_service.store.derived.steps import Block, Step, is_absolute, read_steps
 from recall_service.store.derived.todos import find_todos, may_hold_todos
 from recall_service.store.schema import TITLE
 from recall_service.store.sessions import TITLE_CHARS, is_subagent, telling_line
 from recall_service.text import one_line
 
-VERSION = 4
+VERSION = 5
 """Raised when the same blocks would give other rows. The tables are then derived afresh."""
 EXCERPT_CHARS = 300
 ASSENT_CHARS = 60
 _ASSENT = re.compile(
-    r"(?i)\W*(?:y|yes|yeah|yep|ok|okay|sure|go|continue|proceed|please do|let'?s do|do (?:it|th\w+)|\d+)\b"
+    r"(?i)\W*(?:y|yes|yeah|yep|ok|okay|sure|go|continue|proceed|please do|let'?s do|do (?:it|th\w+)|\d+|retry|try again"
+    r"|(?:please |can you |now )*(?:commit|push|(?:open|create) (?:a |the )?(?:pr|pull request)))\b"
 )
 FACTS = ("agent", "host", "parent_session_id", "subagent", "origin")
 SCHEMA = """
@@ -135,7 +136,7 @@ def _failures(steps: Sequence[Step]) -> Iterator[tuple[object, ...]]:
 
 
 def _session(facts: Mapping[str, Any], title: str, steps: Sequence[Step], last: Block) -> tuple[object, ...]:
-    requests = [step.block.text for step in steps if step.kind == "request"]
+    requests = [steps[at].block.text for at in from_the_goal(steps)]
     title = one_line(title, TITLE_CHARS) or telling_line("".join(requests[:1]))
     known = {**facts, "subagent": is_subagent(facts["subagent"], facts["parent_session_id"], len(requests))}
     blocks = [*(step.block for step in steps), last]
@@ -187,7 +188,7 @@ def _causes(steps: Sequence[Step]) -> list[tuple[int | None, str, str]]:
             seq, request, reason = step.block.seq, one_line(step.block.text, EXCERPT_CHARS), ""
             if not telling or len(request) > ASSENT_CHARS or not _ASSENT.match(request):
                 telling = request
-            else:  # "Yes, do it" says nothing alone.
+            else:  # "Yes, do it" or "commit this" says nothing alone.
                 request = f"{one_line(telling, EXCERPT_CHARS - ASSENT_CHARS)} … {request}"
         elif step.kind == "reply":
             reason = one_line(step.block.text, EXCERPT_CHARS)

@@ -1,10 +1,11 @@
 """Judging one step against another: whether it changes anything, or checks the same thing."""
 
 import re
+from itertools import pairwise
 
 from recall_service.store.derived.arguments import argument
 from recall_service.store.derived.shell import Program
-from recall_service.store.derived.steps import Step
+from recall_service.store.derived.steps import Step, names_path
 
 RETRY_STEPS = 8
 OPENING_CHARS = 300
@@ -12,6 +13,9 @@ _ROUTINE = re.compile(r"git (?:add|commit|push)|gh \w+|curl|gofmt|prettier|black
 _TARGET = re.compile(r"[\w@.:/\\\[\]-]*(?:/|\.[a-z]{1,4}\b)\S*")
 _FILTER = re.compile(r" 2>&1| ?\| *(?:head|tail|grep|rg|wc)\b(?:\"[^\"]*\"|'[^']*'|[^|;&\n])*+")
 _SCOPE = re.compile(rf"{_TARGET.pattern}|-[vqxs]+")
+_SELECTING = ("-run", "-k", "-t", "--grep", "--testNamePattern")
+_SELECTION = re.compile(rf""" (?:-- )?(?:{"|".join(_SELECTING)})[ =](?:'[^']*'|"[^"]*"|\S+)""")
+_TESTS = re.compile(r"test|spec\b|jest|mocha")
 _BAD_PATH = re.compile(r"[Nn]o such file|(?:file|directory) not found")
 _UNCONFINED = re.compile(r"escalated|DisableSandbox")
 _COMPLAINT = re.compile(
@@ -47,13 +51,16 @@ def differs(step: Step, failing: Step) -> bool:
         return True
     # Tests that pass in other company are flaky, unless it was the path to them that was wrong.
     is_check = any(program.checks for program in failing.programs) and not _BAD_PATH.search(failing.output)
+
+    def words(call: Step) -> tuple[str, ...]:
+        command = _FILTER.sub("", call.command or "")
+        if any(_TESTS.search(program.name) for program in call.programs):
+            command = _SELECTION.sub("", command)
+        return tuple(word for word in command.split() if not (is_check and _SCOPE.fullmatch(word)))
+
     ways = {
         (
-            tuple(
-                word
-                for word in _FILTER.sub("", call.command or "").split()
-                if not (is_check and _SCOPE.fullmatch(word))
-            ),
+            words(call),
             argument(call.block.text, "workdir|cwd", "dir_path"),
             bool(_UNCONFINED.search(call.block.text)),
         )
@@ -75,7 +82,7 @@ def rechecks(step: Step, failing: Step, distance: int) -> bool:
     if step.command is None or failing.command is None:
         if distance > RETRY_STEPS or step.block.tool_name != failing.block.tool_name:
             return False
-        return len({argument(call.block.text, "file_path|filePath", "path") for call in (step, failing)}) == 1
+        return len({argument(call.block.text, "file_path|filePath", "path", "url") for call in (step, failing)}) == 1
     if step.command == failing.command:
         return True
     if failing.result and step.block.seq < failing.result.seq:  # It was sent off before the error was seen.
@@ -100,7 +107,14 @@ def _job(program: Program) -> tuple[str, ...]:
 
 
 def _covers(program: Program, before: Program, output: str) -> bool:
-    """A run of other tests than those that failed proves nothing."""
+    """A run of other tests than those that failed proves nothing. Nor does staging other files than git refused."""
+    if program.name == "git add":
+        lines = output.split("\n")
+        refused = [path for path in before.operands if any(line and names_path(line, path) for line in lines)]
+        return all(any(names_path(staged, path) for staged in program.operands or ["."]) for path in refused)
+    chosen = _chosen_tests(program)
+    if chosen and chosen != _chosen_tests(before) and not any(name in output for name in chosen):
+        return False
     ours, theirs = (
         [word.removeprefix("./").rstrip("./") for word in run.operands if _TARGET.fullmatch(word)]
         for run in (program, before)
@@ -111,3 +125,10 @@ def _covers(program: Program, before: Program, output: str) -> bool:
         target in output or any(other.startswith(target) or (other and target.startswith(other)) for other in theirs)
         for target in ours
     )
+
+
+def _chosen_tests(program: Program) -> list[str]:
+    """The words by which a run picks its tests. One that only leaves some out picks none."""
+    words = [part for word in program.words for part in word.split("=", 1)] if _TESTS.search(program.name) else []
+    names = re.findall(r"\w+", " ".join(value for option, value in pairwise(words) if option in _SELECTING))
+    return [] if "not" in names else [name for name in names if name not in ("and", "or")]
