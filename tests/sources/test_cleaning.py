@@ -11,6 +11,10 @@ from funes_assets.sources.readers.imported import CopyCleaner
 
 AGENTS = ("claude", "codex", "pi", "gemini", "hermes", "opencode")
 REFUSED = "The user doesn't want to proceed with this tool use. The tool use was rejected. "
+PLAN_FOOTER = (
+    "If you need specific details from before exiting plan mode (like error messages), read the full transcript at: "
+    "/home/jo/a.jsonl"
+)
 STEER = "[OUT-OF-BAND USER MESSAGE — a direct message from the user]\n{}\n[/OUT-OF-BAND USER MESSAGE]"
 HERMES_SKILL = '[IMPORTANT: The user has invoked the "ship" skill{}]\n\n'
 
@@ -28,6 +32,10 @@ def cleaned(agent, role, block):
         ("claude", '<channel source="chat" user="sam">\nDeploy\n</channel>', "Deploy"),
         ("claude", "This session is being continued from a previous conversation that ran out", None),
         ("claude", '<agent-message from="a">done</agent-message>', None),
+        ("claude", f"Implement: a cart\n\n\n{PLAN_FOOTER}", "Implement: a cart"),
+        ("claude", f"A cart\n\n{PLAN_FOOTER}\n\nUser feedback: be brief", "A cart\n\nUser feedback: be brief"),
+        ("claude", "Tool loaded.", None),
+        ("claude", "Tool loaded. Why is it slow?", "Tool loaded. Why is it slow?"),
         ("codex", '<hook_prompt hook_run_id="1">Run the tests</hook_prompt>', None),
         ("codex", "<external_goal>ship</external_goal>", None),
         ("codex", "Another language model started to solve this problem and produced a summary.\nIt", None),

@@ -117,4 +117,4 @@ def _turns(row: Json, messages: list[object], path: Path, reading: Reading) -> I
     return each_turn(counted(enumerate(messages), reading), turn, reading)
 
 
-READER = Reader("traces", 2, list, lambda place: file_sources("traces", place, "*.parquet"), read, recognises)
+READER = Reader("traces", 3, list, lambda place: file_sources("traces", place, "*.parquet"), read, recognises)

@@ -49,4 +49,4 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
             yield Turn(*heading, blocks, first.cwd, project=first.project, transcript=parts[0].source_path)
 
 
-READER = Reader(NAME, 2, list, discover, read, recognises=lambda path: False, copies="time")
+READER = Reader(NAME, 3, list, discover, read, recognises=lambda path: False, copies="time")

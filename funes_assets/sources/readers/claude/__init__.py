@@ -55,4 +55,4 @@ def read(source: Source, reading: Reading) -> Iterator[Turn]:
     return Transcript(source.path, reading).turns()
 
 
-READER = Reader("claude", 2, places, discover, read, recognises, smallest_first, began_in=began_in)
+READER = Reader("claude", 3, places, discover, read, recognises, smallest_first, began_in=began_in)

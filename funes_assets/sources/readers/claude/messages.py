@@ -28,9 +28,10 @@ _unless_notice = notices(
         "skill body": r"Base directory for this skill: ",
         "client notice": r"\[Request interrupted|\[Your previous response had no visible output"
         r"|Caveat: The messages below were generated|\[Image: (?:source:|original \d)[^\n]*\]\s*\Z"
-        r"|Unknown (?:skill|slash command): \S+\s*\Z",
+        r"|(?:Unknown (?:skill|slash command): \S+|Tool loaded\.)\s*\Z",
     }
 )
+_PLAN_FOOTER = re.compile(r"\n\n\n?If you need specific details from before exiting plan mode \(.*")
 _WORDS_IN_TAGS = re.compile(r"\s*<(channel|user-memory-input)(?: [^<>]*)?>(.*)</\1>\s*\Z", re.DOTALL)
 _API_ERROR = re.compile(
     r"(?:Please run /login · )?API Error(?::| \()[^\n]*|No response requested\.|Prompt is too long"
@@ -88,7 +89,7 @@ def _prompt(text: str) -> list[Block]:
         return [*words, Block("text", _without_context(text))]
     pieces = typed(text)
     return (
-        [_unless_notice(_without_context(_without_preamble(pieces[0].text)))]
+        [_unless_notice(_without_context(_without_preamble(_PLAN_FOOTER.sub("", pieces[0].text))))]
         if pieces[0].block_type == "text"
         else pieces
     )
