@@ -6,7 +6,7 @@ import sqlite3
 from typing import NamedTuple
 
 from recall_service.store.derived.queries import IN_PROJECT
-from recall_service.store.derived.signatures import details, error_lines, signature
+from recall_service.store.derived.signatures import details, error_lines, is_telling, signature
 
 SAME = 0.85
 NEARLY = 0.8
@@ -53,7 +53,10 @@ def matching_failures(tables: sqlite3.Connection, error: str, project: str | Non
         if not names <= set(words.split()):  # However common a word is, in quotes it is what the error is about.
             likeness = min(likeness, NEARLY)
         for failure in tables.execute(latest, {"words": words, "project": project}) if likeness >= ALIKE else ():
-            matches.append(Match(failure, likeness, len(detailed & details(failure["lines"])) / len(detailed)))
+            # Where a failure is known only by lines that open or close many, nothing says that this one is the same.
+            most = 1 if any(map(is_telling, failure["lines"].split("\n"))) else NEARLY
+            closeness = len(detailed & details(failure["lines"])) / len(detailed)
+            matches.append(Match(failure, min(likeness, most), closeness))
     return matches
 
 

@@ -221,3 +221,34 @@ def test_fetching_another_page_fixes_nothing(memory):
     store(memory, call("WebFetch", "url: https://a.test/x", error, True), call("WebFetch", "url: https://b.test/y"))
 
     assert found(memory, error).hits == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "AssertionError [ERR_ASSERTION]: Expected values to be strictly equal:\n+ actual - expected",
+        "Error: expect(received).toEqual(expected) // deep equality",
+        "WARN This checker is a preview, so expect missing features and fatal errors.",
+        "npm error command sh -c eslint --fix && tsc --noEmit",
+    ],
+)
+@pytest.mark.parametrize("then", ["", THEN])
+def test_a_line_that_unrelated_failures_share_gives_no_sure_remedy(memory, line, then):
+    store(memory, run("npm test", f"{line}\n{then}", 1), *CURE, run("npm test"))
+
+    assert found(memory, line).confidence == found(memory, f"{line}\nKeyError: 'basket'").confidence == "weak"
+
+
+@pytest.mark.parametrize(
+    ("answer", "confidence"),
+    [
+        ("Explain how the lease works", "weak"),
+        ("Check if it is fixed", "weak"),
+        ("Make sure that it works", "weak"),
+        ("I wondered if it would help. It works", "ok"),
+    ],
+)
+def test_asking_whether_it_works_is_not_saying_so(memory, answer, confidence):
+    store(memory, ask(f"It breaks:\n{THEN}"), *CURE, ask(answer))
+
+    assert found(memory).confidence == confidence

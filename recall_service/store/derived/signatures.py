@@ -24,7 +24,7 @@ _SURE_MARKS = ("FAIL", "rror", "Exception", "ERR", "fatal", "panic", "E   ", "(f
 _POSITION = re.compile(r":\d+:\d+: ")
 _HARMLESS = re.compile(
     r"(?i)\b(?:0|no|zero) (?:errors?|fail\w*|conflicts?)|\bfail\w*:? 0\b|\bPASS(?:ED)?\b(?!.*fail)"
-    r"|^\W*(?:✓|✔|ok\b|=== RUN|warning|at |exit code)|^(?:process|command) exited"
+    r"|^\W*(?:✓|✔|ok\b|=== RUN|warn(?:ing|\b)|at |exit code)|^(?:process|command) exited"
 )
 # These open or close many a different error.
 _SUMMARY = re.compile(
@@ -32,6 +32,7 @@ _SUMMARY = re.compile(
     r"|^make\S* \*\*\*|exited with code|failed with exit code|^FAIL(?:\s+\S+\s+(?:\[|\d)|$)"
     r"|^\W*(?:Found )?\d+ (?:\w+ )?(?:fail|error)|^exit status|^Traceback |^=+ .* =+$|could not compile|aborting due to"
     r'|^File ".*", line \d+|^\W*ERROR task failed|\[no test files\]$'
+    r"|Expected values to be [\w -]+equal:$|^\+ actual - expected|expect\(received\)\.[\w.]+\(expected\)"
 )
 _PLACES = re.compile(r"\w+://\S+|[^\s'\"`(=]*[/\\][^\s'\"`:,)]*|[\w.-]+\.\w{1,6}(?=[:(]\d)")
 _WORD = re.compile(r"[^\W_][\w]*")

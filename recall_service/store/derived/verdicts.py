@@ -24,6 +24,7 @@ _COMPLAINT = re.compile(
     r"|no luck|\bundo\b|\brevert|roll(?:ing)? (?:\w+ )?back|(?:that|this)(?:['’]s| is| was) (?:the )?wrong|^(?:no|nope"
     r"|wrong)\b[,.! ]"
 )
+_OPEN_QUESTION = re.compile(r"\b(?:how|if|whether|until|make sure|ensure)\b[^.,;!?\n]*")
 _APPROVAL = re.compile(r"\b(?:work(?:s|ed|ing now)|fixed|solved|thanks|thank you|perfect|great|nice|that did it)\b")
 
 
@@ -74,7 +75,7 @@ def complains(step: Step) -> bool:
 
 
 def approves(step: Step) -> bool:
-    return bool(_APPROVAL.search(step.block.text[:OPENING_CHARS].lower()))
+    return bool(_APPROVAL.search(_OPEN_QUESTION.sub("", step.block.text[:OPENING_CHARS].lower())))
 
 
 def rechecks(step: Step, failing: Step, distance: int) -> bool:
