@@ -17,6 +17,7 @@ from pipelines.liveness import close_dead_runs
 from pipelines.upkeep import upkeep
 from recall_service.errors import BadInput
 from recall_service.settings import Settings, load_settings
+from recall_service.text import counted
 
 UPKEEP_CRON = "30 4 * * 0"
 SENSE_EVERY_S = 60
@@ -65,7 +66,7 @@ def _tick(instance: dg.DagsterInstance, settings: Settings) -> dg.RunRequest | d
         return dg.RunRequest(xxhash.xxh3_64_hexdigest(key.encode()), run_config=config)
     if behind := [asset.key for asset in jobs.FOLLOWERS if _is_behind(instance, asset.get_asset_spec())]:
         return dg.RunRequest(asset_selection=behind)
-    return dg.SkipReason(f"Nothing new in {backlog.sources} sources.")
+    return dg.SkipReason(f"Nothing new in {counted(backlog.sources, 'source')}.")
 
 
 def _is_behind(instance: dg.DagsterInstance, spec: dg.AssetSpec) -> bool:

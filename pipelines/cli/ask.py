@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pipelines.cli.options import filter_options, memory_option
+from pipelines.cli.options import asking, filter_options, memory_option
 from pipelines.cli.output import json_option, remark, show
 from recall_service.search.request import RecallRequest
 from recall_service.settings import load_settings
@@ -30,7 +30,7 @@ def ask(answerer: str, question: tuple[str, ...], k: int, memory: str | None, as
     """
     from recall_service.agents.answer import answer, render_answer
 
-    request = RecallRequest(query=" ".join(question), k=k, filters=Filters(**filters))
+    request = RecallRequest(query=" ".join(question), k=k, filters=Filters(**filters), caller=asking())
     found = answer(load_settings(), answerer, request, memory)
     for message in found.remarks:
         remark(message)

@@ -192,7 +192,7 @@ def _tell_of_leaving(settings: Settings, parting: "Parting") -> None:
 
     remote = parting.remote
     if parting.drops:
-        remark(f"Leaving {remote} drops the {parting.drops:,} blocks that were pulled from it. This host's own stay.")
+        remark(f"Leaving {remote} drops the {counted(parting.drops, 'block')} pulled from it. This host's own stay.")
     if parting.keeps:
         why = f"could not be checked. {parting.error}" if parting.error else "has lost them."
         remark(f"Kept here, as the last copy: {counted(parting.keeps, 'block')} pulled from {remote}, which {why}")

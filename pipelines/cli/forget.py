@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pipelines.cli.options import project_option_for
 from pipelines.cli.output import json_option, remark, show, yes_option
 from pipelines.cli.share import confirm, listed, tell_of_damage, watched_pull
 from recall_service.errors import BadInput, FunesError, RemoteError
@@ -29,7 +30,7 @@ purge_option = click.option(
 
 @click.command()
 @click.argument("session", required=False)
-@click.option("--project", help="Only this project.")
+@project_option_for("Only this project.")
 @click.option("--since", help="From this local day or time on: 2026-10-19, today, yesterday, 7d.")
 @click.option("--until", help="Up to and including this day or time.")
 @click.option("--remote", help="Only what is on this remote or routed to it.")
@@ -128,15 +129,26 @@ def _tell_of_places(settings: Settings, preview: "Preview", reached: list[Bindin
     for binding in reached:
         place = f"{binding.remote}{'' if preview.remote_only else ' too'}{', with its whole history' * purge_history}"
         remark(f"They go from {place}, and from every host{' that pulled them' * preview.remote_only}.")
+    for binding in read_bindings(settings):
+        if binding.read_only and (only_reads(settings) or _holds_some(settings, binding.remote, preview)):
+            remark(f"{binding.remote} and the other hosts keep their copies, since it is bound read-only here.")
     if preview.remote_only:
         remark("This host keeps its copies, and so does any that wrote them. These sessions never go there again.")
         return
-    pulled_from = set(preview.rows["remote"].unique().to_pylist())
-    for binding in read_bindings(settings):
-        if binding.read_only and (binding.remote in pulled_from or only_reads(settings)):
-            remark(f"This host is read-only, so {binding.remote} and the other hosts keep their copies.")
     for table in unsifted_tables(Memory(settings.memory_dir)):
         remark(f"They go from {table} too, which a repair set aside, and so does whatever cannot be read there.")
+
+
+def _holds_some(settings: Settings, remote: str, preview: "Preview") -> bool:
+    """Whether any of the blocks were pulled from it, or published there while this host could write."""
+    from recall_service.remote.layout import BLOCKS
+    from recall_service.store.tombstones import among
+    from recall_service.sync.keys import read_keys
+    from recall_service.sync.mirror import own_mirror
+
+    there = read_keys(own_mirror(settings, remote), BLOCKS)["block_id"]
+    was_pulled = remote in preview.rows["remote"].unique().to_pylist()
+    return was_pulled or bool(among(there, preview.rows["block_id"].to_pylist()).true_count)
 
 
 def _tell_of_remains(report: "ForgetReport", purge_history: bool) -> None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from pipelines.cli.forget import everyone_option, forget, purge_option, remote_only_option
-from pipelines.cli.options import author_option, mine_option, project_option
+from pipelines.cli.options import author_option, mine_option, project_option, project_option_for
 from pipelines.cli.output import json_option, remark, show, yes_option
+from recall_service.browse.replies import day_of
 from recall_service.errors import BadInput, FunesError
 from recall_service.settings import load_settings
 from recall_service.sync.binding import read_bindings
@@ -52,7 +53,7 @@ def note() -> None:
 
 @note.command()
 @click.argument("file", type=click.File("rb"), default="-")
-@click.option("--project", help="The project it is about. Default: the current folder's.")
+@project_option_for("The project it is about. Default: the current folder's.")
 @click.option("--checkpoint", is_flag=True, help="Mark it as the state of the project's work.")
 @click.option("--pin", is_flag=True, help="Mark it as a standing rule of its project.")
 @click.option("--global", "is_global", is_flag=True, help="Pin it for every project.")
@@ -198,7 +199,7 @@ def _show_notes(*, limit: int, fresh: bool, offline: bool, as_json: bool, **filt
     notes, waiting = list_notes(open_memory(settings), limit=limit, **filters), destinations(settings)
     pending = {one.note_id: waiting[one.block_id] for one in notes if one.block_id in waiting}
     lines = [
-        f"{one.note_id}  {one.ts[:10]}  {one.kind:10}  {one.project}{byline(one.author)}  {one.title}"
+        f"{one.note_id}  {day_of(one.ts)}  {one.kind:10}  {one.project}{byline(one.author)}  {one.title}"
         + (f"  (pinned: {one.pin})" if one.pin else "")
         + (f"  (pending for {pending[one.note_id]})" if one.note_id in pending else "")
         for one in notes

@@ -1,16 +1,49 @@
-"""Options that several read commands take."""
+"""Options that several commands take, and who is asking."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from recall_service.caller import caller_environ, caller_folder
+from recall_service.errors import BadInput
+from recall_service.search.caller import Caller, caller_in_shell
+from recall_service.server.callers import shell_caller
+from recall_service.settings import load_settings
 from recall_service.store.filters import BLOCK_TYPES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+def asking() -> Caller:
+    """The agent whose shell this is, with its session and folder."""
+    return caller_in_shell(shell_caller(), caller_environ(), _folder())
+
+
+def named_project(name: str | None) -> str | None:
+    """`.` stands for the project of the caller's folder."""
+    if name != ".":
+        return name
+    if not (folder := _folder()):
+        raise BadInput("This folder was deleted, so `.` names no project. Give the project's name.")
+    from recall_service.store.aliases import project_here
+
+    return project_here(load_settings().memory_dir, folder)
+
+
+def project_option_for(help_text: str) -> Callable[[Command], Command]:
+    return click.option("--project", help=help_text, callback=lambda _context, _option, name: named_project(name))
+
+
+def _folder() -> str | None:
+    try:
+        return str(caller_folder())
+    except OSError:  # The shell's folder was deleted.
+        return None
+
+
 memory_option = click.option("--memory", metavar="OTHER", help="Read another memory: org/repo, a URL or a folder.")
-project_option = click.option("--project", help="Only this project: owner/name, or the name alone.")
+project_option = project_option_for("Only this project: owner/name, or the name alone.")
 author_option = click.option("--author", metavar="NAME", help="Only this author's.")
 mine_option = click.option("--mine", is_flag=True, help="Only your own, and what has no author.")
 role_option = click.option("--role", help="Only this role: user, assistant, tool or note.")

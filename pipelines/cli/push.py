@@ -112,7 +112,8 @@ def pull(remote: str | None, as_json: bool) -> None:
 def tell_of_remainder(report: "PublishReport") -> None:
     if report.withheld:
         found = ", ".join(f"{detector} ({count})" for detector, count in sorted(report.detectors.items()))
-        remark(f"Withheld {report.withheld:,} blocks: {found}. `funes status` lists them; `funes scrub` redacts them.")
+        withheld = counted(report.withheld, "block")
+        remark(f"Withheld {withheld}: {found}. `funes status` lists them; `funes scrub` redacts them.")
     if report.damaged_blocks:
         remark(
             f"Not sent: {counted(report.damaged_blocks, 'block')} damaged on this disk. Run `funes doctor --repair`."
@@ -130,7 +131,7 @@ def _finish_erasures(settings: Settings, remote: str) -> None:
         from funes_assets.publish.push import finish_erasures
 
         if rewritten := finish_erasures(settings, remote).removed_segments:
-            remark(f"Rewrote {rewritten:,} segments of {remote} that still held something forgotten.")
+            remark(f"Rewrote {counted(rewritten, 'segment')} of {remote} that still held something forgotten.")
     except (FunesError, ModuleNotFoundError) as error:
         remark(f"{remote} was not checked for what is forgotten. {error}")
 

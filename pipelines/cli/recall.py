@@ -7,11 +7,9 @@ from typing import Any
 import click
 import msgspec
 
-from pipelines.cli.options import filter_options, memory_option
+from pipelines.cli.options import asking, filter_options, memory_option
 from pipelines.cli.output import json_option, remark, show
-from recall_service.caller import caller_environ, caller_folder
 from recall_service.errors import BadInput
-from recall_service.search.caller import caller_in_shell
 from recall_service.search.request import RecallRequest, Reply
 from recall_service.server.callers import shell_caller
 from recall_service.settings import load_settings
@@ -80,7 +78,7 @@ def recall(
         half_life_days=half_life,
         brief=brief,
         timeline=timeline,
-        caller=caller_in_shell(shell_caller(), caller_environ(), _folder()),
+        caller=asking(),
     )
     request.check()
 
@@ -109,10 +107,3 @@ def recall(
                 remark(str(refusal))
                 reply = Reply(query=query, confidence="weak", hits=[], remarks=[str(refusal)])
             show(reply, as_json, render)
-
-
-def _folder() -> str | None:
-    try:
-        return str(caller_folder())
-    except OSError:  # The shell's folder was deleted.
-        return None

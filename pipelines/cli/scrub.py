@@ -11,7 +11,7 @@ from recall_service.errors import RemoteError
 from recall_service.remote.address import DATASETS
 from recall_service.remote.layout import BLOCKS
 from recall_service.settings import load_settings
-from recall_service.text import inert
+from recall_service.text import counted, inert
 
 if TYPE_CHECKING:
     from funes_assets.curate.scrub import Place, ScrubReport
@@ -58,7 +58,7 @@ def scrub(dry_run: bool, purge_history: bool, remote: str | None, as_json: bool)
 
 def _render(report: "ScrubReport", dry_run: bool) -> str:
     verb = "Would redact" if dry_run else "Redacted"
-    lines = [f"{verb} {len(report.scrubbed):,} of {report.scanned:,} blocks.", *_places(report.scrubbed)]
+    lines = [f"{verb} {len(report.scrubbed):,} of {counted(report.scanned, 'block')}.", *_places(report.scrubbed)]
     if report.still_flagged:
         lines += ["These are still flagged, so no push sends them. `funes forget` erases one that was sent earlier."]
         lines += _places(report.still_flagged)

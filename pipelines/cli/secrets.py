@@ -54,8 +54,10 @@ def _render(report: "Secrets") -> str:
 
 
 def _entry(session: "SessionSecrets") -> str:
+    from recall_service.browse.replies import day_of
+
     seqs = ", ".join(map(str, session.seqs[:SHOWN_SEQS])) + (", …" if len(session.seqs) > SHOWN_SEQS else "")
-    lines = [f"{session.ts[:10]}  {session.agent}  {session.project}  {session.session_id}  seq {seqs}"]
+    lines = [f"{day_of(session.ts)}  {session.agent}  {session.project}  {session.session_id}  seq {seqs}"]
     for state, kinds in (("redacted", session.redacted), ("masked", session.masked)):
         lines += [f"  {kind}: {state} in {counted(blocks, 'block')}" for kind, blocks in kinds.items()]
     return "\n".join(lines)

@@ -9,7 +9,7 @@ from recall_service.settings import Settings
 from recall_service.sync.each import Results
 from recall_service.sync.pull import pull_all
 from recall_service.sync.pull_report import PullReport
-from recall_service.text import inert, one_line
+from recall_service.text import counted, inert, one_line
 
 SHOWN_LINES = 30
 
@@ -20,7 +20,10 @@ def tell_of_history(settings: Settings, remote: str, projects: dict[str, int], *
 
 
 def listed(counts: dict[str, int]) -> str:
-    return "\n".join(f"{blocks:>10,} blocks  {one_line(name, 200)}" for name, blocks in counts.items())
+    return "\n".join(
+        f"{blocks:>10,} {'block ' if blocks == 1 else 'blocks'}  {one_line(name, 200)}"
+        for name, blocks in counts.items()
+    )
 
 
 def agrees(question: str, yes: bool) -> bool:
@@ -52,9 +55,9 @@ def watched_pull(
 
 def describe_pull(report: PullReport, *, named: bool = False) -> str:
     news = [
-        report.blocks and f"Pulled {report.blocks:,} blocks.",
-        report.vectors and f"{report.vectors:,} chunks got their vectors.",
-        report.forgotten and f"Erased {report.forgotten:,} forgotten blocks.",
+        report.blocks and f"Pulled {counted(report.blocks, 'block')}.",
+        report.vectors and f"{counted(report.vectors, 'chunk')} got vectors.",
+        report.forgotten and f"Erased {counted(report.forgotten, 'forgotten block')}.",
         report.model and f"The model is now {report.model}.",
     ]
     told = " ".join(line for line in news if line)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipelines.cli.browse import ceiling_option, limit_option, offset_option
-from pipelines.cli.options import memory_option, project_option
+from pipelines.cli.options import memory_option, project_option, project_option_for
 from pipelines.cli.output import json_option, remark, show
 from recall_service.browse.replies import checked
 from recall_service.caller import caller_folder
@@ -38,7 +38,7 @@ def _opened(name: str | None) -> "Memory":
 
 @click.command()
 @session_argument
-@click.option("--project", help="Take the latest session of this project, and not of this folder's.")
+@project_option_for("Take the latest session of this project, and not of this folder's.")
 @click.option("--branch", help="Take the latest session on this branch.")
 @click.option("--max-chars", type=int, help="The reply's size ceiling. 3,000 unless given.")
 @memory_option

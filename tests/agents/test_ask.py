@@ -4,9 +4,11 @@ import json
 import os
 
 import pytest
+from click.testing import CliRunner
 
 from funes_assets.embedding.fill import embed_pending
 from funes_assets.ingest.run import ingest
+from pipelines.cli.ask import ask
 from recall_service.agent_homes import AGENTS
 from recall_service.agents.answer import UNSUPPORTED, answer, render_answer
 from recall_service.agents.headless import HEADLESS_AGENTS, UNSAFE, AgentFailed, run_headless
@@ -36,6 +38,16 @@ def test_the_agent_gets_the_passages_and_the_answer_names_their_sessions(host, s
     assert run["prompt"].count(CLOSE) == 1 and "@" not in run["prompt"]
     assert run["args"][run["args"].index("--tools") + 1] == "" and run["folder"] == []
     assert "It was too slow [1]." in printed and f"→ get {session}" in printed
+
+
+def test_an_agent_that_asks_is_not_answered_from_its_own_session(session, stand_in_agent, monkeypatch):
+    runs = stand_in_agent("pi")
+    monkeypatch.setenv("CLAUDECODE", "1")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", session)
+
+    printed = CliRunner().invoke(ask, ["pi", QUESTION], catch_exceptions=False)
+
+    assert "Your own session is left out" in printed.stderr and runs() == []
 
 
 def test_weak_recall_starts_no_agent(settings, session, stand_in_agent):

@@ -39,7 +39,7 @@ def test_two_hosts_share_forget_and_part(peer, hub, dataset):
     assert desk.host.json("pull")["forgotten"] == 1
     parting = laptop.host.attempt("unbind", stdin="y\n")
 
-    assert "drops the 1 blocks" in parting.stderr
+    assert "drops the 1 block pulled" in parting.stderr
     assert (laptop.texts(), laptop.holds("queue"), read_bindings(laptop.settings)) == (["my own"], False, [])
     assert dataset.texts() == ["the queue lost jobs"]
     assert laptop.bind(dataset).pull().blocks == 1

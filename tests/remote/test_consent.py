@@ -39,7 +39,7 @@ def test_history_that_is_indexed_after_binding_waits_for_a_yes_and_new_work_does
     assert folder.texts() == ["new"]
     asked = desk.host.attempt("push", stdin="y\n")
 
-    assert ("1 blocks  shop" in asked.stderr, folder.texts()) == (True, ["history", "new"])
+    assert ("1 block   shop" in asked.stderr, folder.texts()) == (True, ["history", "new"])
     desk.write("never listed", session_id="s4", project="diary", ts_ms=LONG_AGO_MS)
     assert plan_push(desk.settings).stays[UNASKED] == plan_binding(desk.settings, folder.name).uploads == {"diary": 1}
 

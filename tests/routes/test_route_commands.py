@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from pipelines.cli.bind import bind, unbind
+from pipelines.cli.forget import forget
 from pipelines.cli.push import pull, push
 from recall_service.errors import BadInput, FunesError, NotFound
 from recall_service.settings import load_settings
@@ -89,3 +90,15 @@ class _Stopped(Exception):
 
 def _stop_before_dagster(*_):
     raise _Stopped
+
+
+@pytest.mark.usefixtures("no_indexes_or_scanners")
+def test_forget_says_which_read_only_remote_keeps_what_this_host_once_published(host, own, team):
+    desk = Peer(host).bind(own).bind(team, patterns=["acme/*"])
+    desk.write("fix the cart", **SHOP).write("dear diary", session_id="s2", **DIARY).push_all()
+    desk.bind(team, read_only=True)
+
+    shared, private = (run(forget, session, "--yes").stderr for session in ("s1", "s2"))
+
+    assert f"{team.name} and the other hosts keep their copies" in shared and team.texts() == ["fix the cart"]
+    assert team.name not in private and own.texts() == []

@@ -15,7 +15,8 @@ def note_saver(settings: Settings, memory: str | None) -> "Remember | None":
     return None if memory or only_reads(settings) or not can_index() else _save
 
 
-def _save(settings: Settings, **options: Any) -> str:
+def _save(settings: Settings, project: str | None = None, **options: Any) -> str:
     from funes_assets.curate.notes import save_note
+    from pipelines.cli.options import named_project
 
-    return save_note(settings, **options).summary()
+    return save_note(settings, project=named_project(project), **options).summary()
