@@ -1,5 +1,7 @@
 """What the commands that reach a remote share: asking, listing projects, and a pull as a person sees it."""
 
+import sys
+
 import click
 
 from pipelines.cli.output import remark
@@ -28,12 +30,12 @@ def listed(counts: dict[str, int]) -> str:
 
 def agrees(question: str, yes: bool) -> bool:
     """The end of input is a no. Ctrl-C stops the command, which after a no might go on and send the rest."""
-    try:
-        return yes or click.confirm(question, err=True)
-    except click.Abort as abort:
-        if isinstance(abort.__context__, KeyboardInterrupt):
-            raise
-        return False
+    answer = "y" if yes else None
+    while answer not in ("y", "yes", "n", "no", ""):
+        # `input`, and so `click.confirm`, swallows a Ctrl-C that comes while it writes the question.
+        click.echo(f"{question} [y/N]: ", nl=False, err=True)
+        answer = sys.stdin.readline().strip().lower() if sys.stdin else ""
+    return answer in ("y", "yes")
 
 
 def confirm(question: str, yes: bool) -> None:
