@@ -91,6 +91,12 @@ def is_home(path: str) -> bool:
     return slashed(path) in ("", slashed(str(Path.home()))) or bool(re.fullmatch(_HOME, slashed(path)))
 
 
+def at_this_home(path: str) -> str:
+    """A path below anyone's home folder, as it would be below this one."""
+    found = re.match(f"{_HOME}(?=/)", slashed(path))
+    return slashed(str(Path.home())) + slashed(path)[found.end() :] if found else path
+
+
 def slashed(path: str) -> str:
     return path.replace("\\", "/").rstrip("/")
 

@@ -1,11 +1,13 @@
 """Matching a place against the owner's patterns, each a project (`acme/shop`, `shop`, `acme/*`) or a folder."""
 
+import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from recall_service.store.checkouts import (
+    at_this_home,
     find_checkout,
     folder_name,
     is_within,
@@ -50,6 +52,12 @@ def includes(pattern: str, other: str) -> bool:
 
 def is_folder_pattern(pattern: str) -> bool:
     return bool(_FOLDER_PATTERN.match(pattern))
+
+
+def folders_at(pattern: str) -> list[str]:
+    """Those that it names today and those right below them, which is where their projects lie."""
+    spellings = {_expanded(pattern), glob.escape(_expanded(pattern))} if is_folder_pattern(pattern) else ()
+    return [found for one in spellings for below in ("/", "/*/") for found in glob.glob(one + below)]  # noqa: PTH207
 
 
 def settled(pattern: str) -> str:
@@ -112,6 +120,8 @@ def _is_below(cwd: str, folder: str) -> bool:
     worktree, spellings = worktree_layout(cwd), {folder, os.path.realpath(folder)}
     if not _is_gone(cwd):
         return False
+    if _is_surely_below(at_this_home(cwd), folder):  # History outlives a machine, and the next may have another home.
+        return True
     # A worktree that was kept elsewhere has only its repository's name left.
     if worktree and not worktree.main:
         return _like(worktree.name, folder_name(folder)) or os.path.isdir(f"{folder}/{worktree.name}")  # noqa: PTH112

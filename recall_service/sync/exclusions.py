@@ -1,20 +1,24 @@
 """Which sessions the owner keeps at home."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 
 import msgspec
 import xxhash
 
 from recall_service.settings import Settings, current_exclusions
 from recall_service.store.aliases import read_aliases
+from recall_service.store.checkouts import folder_name
 from recall_service.store.database import Records
 from recall_service.store.filters import one_of
 from recall_service.store.lineage import Lineage, with_descendants
 from recall_service.store.memory import Memory
-from recall_service.store.patterns import is_untestable, matching
+from recall_service.store.patterns import folders_at, is_folder_pattern, is_untestable, matching
 from recall_service.store.projects import ProjectFinder
 from recall_service.store.refiling import ALIAS_BLOCKS
-from recall_service.store.schema import PULLED
+from recall_service.store.schema import NOTE, PULLED
 from recall_service.store.shared_blocks import sharers
 
 EXCLUDED = "excluded"
@@ -34,11 +38,14 @@ def sessions_kept_home(settings: Settings, memory: Memory) -> dict[str, str]:
     }
 
 
-def stays_home(settings: Settings, project: str, folders: Iterable[str | None]) -> bool:
+def stays_home(settings: Settings, project: str, folders: Collection[str | None]) -> bool:
     """Whether a project, known to have been in these folders, is excluded. Its name may then not leave either."""
     patterns, names = current_exclusions(settings), read_aliases(settings.memory_dir).names_of(project)
     repository = project if "/" in project else None
-    return any(matching(patterns, names, cwd) or is_untestable(patterns, repository, cwd) for cwd in {None, *folders})
+    if any(matching(patterns, names, cwd) or is_untestable(patterns, repository, cwd) for cwd in {None, *folders}):
+        return True
+    private = _PrivateProjects(Memory(settings.memory_dir), patterns)
+    return bool(patterns) and any(private.noted(names, cwd) for cwd in folders or [None])
 
 
 def unused_patterns(settings: Settings, memory: Memory) -> list[str]:
@@ -57,12 +64,60 @@ def remember_excluded(settings: Settings, patterns_by_session: Mapping[str, set[
         _records(settings).put({key: msgspec.json.encode(by | before.get(key, set())) for key, by in hashed.items()})
 
 
+class _PrivateProjects:
+    """A row's folder does not always tell of its project, which is then excluded if its other folders are."""
+
+    def __init__(self, memory: Memory, patterns: tuple[str, ...]) -> None:
+        self._memory, self._patterns, self._finder = memory, patterns, ProjectFinder(memory.folder)
+
+    def noted(self, names: set[str], cwd: str | None) -> list[str]:
+        """The patterns that cover a note's project. It may be saved from anywhere, and under a short name."""
+        if cwd and self._finder.find(cwd).name in names:  # Then its own folder tells.
+            return []
+        return sorted({pattern for name in names for pattern in self._by_any_name.get(name.casefold(), ())})
+
+    def moved(self, repository: str | None, cwd: str | None) -> list[str]:
+        """The patterns that cover the folder where the project lies today, if it is gone from this one."""
+        was = self._finder.find(cwd)
+        if not was.root or os.path.isdir(was.root):  # noqa: PTH112 - never raises.
+            return []
+        return sorted(self._by_name_today.get(repository or was.repository or was.name, ()))
+
+    @cached_property
+    def _places(self) -> set[tuple[str | None, str | None]]:
+        """Repositories and folders."""
+        rows = self._memory.heads(["repository", "cwd"], f"origin != '{PULLED}'")
+        met = {(row["repository"], row["cwd"]) for row in rows.group_by(rows.column_names).aggregate([]).to_pylist()}
+        return met | {(None, folder) for pattern in self._patterns for folder in folders_at(pattern)}
+
+    @cached_property
+    def _by_any_name(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for repository, cwd in self._places:
+            today = self._finder.find(cwd)
+            names = set(filter(None, (repository, today.repository, cwd and today.name)))
+            by = matching(self._patterns, names, cwd)
+            for name in {*names, *map(folder_name, [*names, today.root or ""])} if by else ():
+                found[name.casefold()].update(by)
+        return found
+
+    @cached_property
+    def _by_name_today(self) -> dict[str, set[str]]:
+        found, patterns = defaultdict(set), list(filter(is_folder_pattern, self._patterns))
+        for cwd in {cwd for _, cwd in self._places if cwd and os.path.isdir(cwd)} if patterns else ():  # noqa: PTH112
+            today = self._finder.find(cwd)
+            for name in filter(None, (today.name, today.repository)):
+                found[name].update(matching(patterns, (), cwd))
+        return found
+
+
 def _covered(settings: Settings, memory: Memory, patterns: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
     """Sessions with the patterns that cover them. With none, it is that they cannot be tested."""
     if not patterns:
         return
     aliases, finder, left_out = read_aliases(memory.folder), ProjectFinder(memory.folder), _left_out(settings)
-    columns = ["session_id", "parent_session_id", "project", "repository", "cwd"]
+    private = _PrivateProjects(memory, patterns)
+    columns = ["session_id", "parent_session_id", "agent", "project", "repository", "cwd"]
     rows = memory.heads(columns, f"origin != '{PULLED}'")
     verdicts: dict[tuple[str | None, ...], tuple[list[str], bool]] = {}
     private_names: dict[str | None, list[str]] = {}
@@ -71,10 +126,13 @@ def _covered(settings: Settings, memory: Memory, patterns: tuple[str, ...]) -> I
             today = finder.find(row["cwd"])
             repository = row["repository"] or today.repository or recorded_by_format_1(row["project"], today.name)
             names = {*aliases.names_of(row["project"]), repository, today.repository and today.name, today.repository}
-            verdicts[place] = matching(patterns, names, row["cwd"]), is_untestable(patterns, repository, row["cwd"])
-            if by := verdicts[place][0]:
+            by = matching(patterns, names, row["cwd"]) or private.moved(repository, row["cwd"])
+            verdicts[place] = by, is_untestable(patterns, repository, row["cwd"])
+            if by:
                 private_names |= dict.fromkeys((repository, today.name), by)
         by, untestable = verdicts[place]
+        if not by and row["agent"] == NOTE:
+            by = private.noted(aliases.names_of(row["project"]), row["cwd"])
         family = [session for session in (row["session_id"], row["parent_session_id"]) if session and left_out]
         by = by + [
             pattern for session in family for pattern in left_out.get(_hashed(session), ()) if pattern in patterns

@@ -8,6 +8,7 @@ import pytest
 
 from funes_assets.curate.aliases import join_projects
 from funes_assets.curate.forget import forget
+from funes_assets.curate.notes import save_note
 from funes_assets.ingest.run import ingest
 from recall_service.browse.project_names import project_hint
 from recall_service.reports.status import memory_status
@@ -308,3 +309,61 @@ def test_a_pull_that_was_cut_short_before_an_alias_was_applied_is_finished_by_th
     laptop.pull()
 
     assert projects(laptop.memory) == {"one": "shop"}
+
+
+@pytest.mark.parametrize("pattern", ["clients", "clients/bank", "clients/b*"])
+@pytest.mark.parametrize("remotes", [{}, {"origin": "acme/ledger"}])
+def test_an_exclusion_follows_a_checkout_that_was_moved(host, folder, pattern, remotes):
+    bank, shop = checkout(host.home / "old/bank", **remotes), checkout(host.home / "old/shop", origin="acme/shop")
+    desk = Peer(host).bind(folder)
+    host.write_session("private", cwd=str(bank))
+    host.write_session("public", cwd=str(shop))
+    ingest(host.settings)
+    (host.home / "clients").mkdir()
+    bank.rename(host.home / "clients/bank")
+    shutil.rmtree(shop)
+    host.variables["FUNES_PUBLISH_EXCLUDE"] = str(host.home / pattern)
+
+    desk.push()
+
+    assert folder.texts() == ["public"]
+
+
+@pytest.mark.parametrize("old_home", ["/Users/nobody-here", "/home/nobody-here", "C:\\Users\\nobody-here"])
+def test_a_folder_of_the_home_is_excluded_in_history_from_a_machine_with_another_home(old_home):
+    assert is_excluded(["~/clients"], "bank", f"{old_home}/clients/bank")
+    assert not is_excluded(["~/clients", "/clients"], "shop", f"{old_home}/work/clients/shop")
+
+
+@pytest.mark.parametrize("setting", ["FUNES_PUBLISH_EXCLUDE", "FUNES_INDEX_EXCLUDE"])
+def test_a_note_from_elsewhere_on_the_project_of_an_excluded_folder_stays_at_home(host, folder, setting):
+    bank, shop = checkout(host.home / "clients/bank", origin="acme/ledger"), checkout(host.home / "shop")
+    host.variables[setting] = str(host.home / "clients")
+    desk = Peer(host).bind(folder)
+    host.write_session("private", cwd=str(bank), session=host.write_session("on the way", cwd=str(shop)))
+    ingest(host.settings)
+
+    states = [save_note(host.settings, name, project=name).state for name in ("acme/ledger", "Ledger", "bank", "shop")]
+    desk.push()
+
+    assert (states, folder.texts()) == (["local", "local", "local", "uploaded"], ["shop"])
+
+
+def test_a_note_that_leaves_out_the_excluded_owner_stays_at_home(host, folder):
+    host.variables["FUNES_PUBLISH_EXCLUDE"] = "acme/*"
+    desk = Peer(host).bind(folder)
+    host.write_session("private", cwd=str(checkout(host.home / "bank", origin="acme/ledger")))
+    ingest(host.settings)
+
+    assert save_note(host.settings, "their plan", project="ledger").state == "local"
+    desk.push()
+    assert folder.texts() == []
+
+
+def test_a_note_saved_in_a_second_clone_goes_as_that_clones_sessions_do(host, folder, monkeypatch):
+    checkout(host.home / "scratch/shop", origin="acme/shop")
+    host.variables["FUNES_PUBLISH_EXCLUDE"] = str(host.home / "scratch")
+    Peer(host).bind(folder)
+    monkeypatch.chdir(checkout(host.home / "shop", origin="acme/shop"))
+
+    assert save_note(host.settings, "for the team").state == "uploaded"
