@@ -13,14 +13,15 @@ from funes_assets.publish.session import PushSession
 from funes_assets.redaction.version import rules_version
 from recall_service.progress import Progress
 from recall_service.remote.layout import BLOCKS
-from recall_service.remote.segments import TARGET_BYTES, TARGET_ROWS
+from recall_service.remote.segments import TARGET_BYTES, TARGET_ROWS, decode_blocks
 from recall_service.store.erasing import in_parts
 from recall_service.store.integrity import still_stored
+from recall_service.store.precedence import winning
 from recall_service.store.schema import StoredBlock
 from recall_service.store.settling import REDACTED
 from recall_service.store.tombstones import Cover, Selector, Tombstone, among, read_tombstones
 from recall_service.sync.holds import owe_tombstone
-from recall_service.sync.keys import BLOCK_KEYS, block_keys, read_keys
+from recall_service.sync.keys import BLOCK_KEYS, block_keys, read_keys, segments_of
 from recall_service.sync.outgoing import is_withheld, read_withheld, unpublished
 from recall_service.sync.remote_tombstones import drop_tombstone, owed_tombstones, remote_tombstones
 from recall_service.times import DAY_MS, now_ms
@@ -119,17 +120,46 @@ def _segments_of(push: PushSession, selection: Selection) -> Iterator[list[Store
     chars, unread = 0, set(selection.offered["block_id"].to_pylist())
     unrouted = selection.offered.filter(pc.field("unrouted")).select(["block_id", "project_there"])
     projects = dict(zip(*unrouted.to_pydict().values(), strict=True))
+    stand_ins = _stand_ins(push, selection.offered.filter(pc.field("edit_stays"))["block_id"].to_pylist())
     for batch in push.memory.block_batches(selection.offered):
         unread -= {block.block_id for block in batch}
         batch_chars = sum(len(block.text) for block in batch)
         if blocks and (chars + batch_chars > TARGET_BYTES or len(blocks) + len(batch) > TARGET_ROWS):
             yield blocks
             blocks, chars = [], 0
-        blocks += [_filed_as_before(block, projects.get(block.block_id)) for block in batch]
+        blocks += [_filed_as_before(stand_ins.get(one.block_id, one), projects.get(one.block_id)) for one in batch]
         chars += batch_chars
     if blocks:
         yield blocks
     selection.damaged.update(still_stored(push.memory, unread))
+
+
+def _stand_ins(push: PushSession, block_ids: Sequence[str]) -> dict[str, StoredBlock]:
+    """For scrubbed copies whose new words must stay. Each outranks the published copy, and yields to this host's."""
+    if not block_ids:
+        return {}
+    there = read_keys(push.mirror, BLOCKS)
+    there = there.filter(among(there["block_id"], block_ids))
+    stand_ins, wanted = {}, set(block_ids)
+    for path in segments_of(there.filter(winning(there))):
+        published = {one.block_id: one for one in push.read(path, decode_blocks) if one.block_id in wanted}
+        for block in push.memory.blocks_by_id(list(published)):
+            old = published[block.block_id]
+            if (block.revision, block.edition) > (old.revision, old.edition) and not _only_redacts(
+                block.text, old.text
+            ):
+                counters = {"edition": old.edition, "revision": old.revision}
+                stand_ins[block.block_id] = msgspec.structs.replace(block, text=REDACTED, **counters)
+    return stand_ins
+
+
+def _only_redacts(text: str, original: str) -> bool:
+    at = 0
+    for part in text.split(REDACTED):
+        if (at := original.find(part, at)) < 0:
+            return False
+        at += len(part)
+    return True
 
 
 def _filed_as_before(block: StoredBlock, project: str | None) -> StoredBlock:

@@ -65,7 +65,7 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
 
     `stays` says why a row may not leave, or is null.
     `replaces` marks a scrubbed copy of a block that was published. Whoever holds one sends it, and if it is `unrouted`
-    it keeps `project_there`.
+    it keeps `project_there`. `edit_stays` marks one that was corrected too, where only the scrub may leave.
     """
     bindings = read_bindings(settings)
     remote = read_keys(mirror, BLOCKS).select([*_VERSION, "project"])
@@ -82,7 +82,13 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     forgotten = Cover(tombstone for tombstone in tombstones if not tombstone.remote_only)
     heads = heads.filter(pc.invert(forgotten.has_rows(heads)))
     heads = _routed(memory, mirror, bindings, heads)
-    return heads.append_column("stays", _reasons_to_stay(settings, memory, mirror, bindings, heads))
+    stays = _reasons_to_stay(settings, memory, mirror, bindings, heads)
+    edited = pc.or_(*(pc.not_equal(heads[name], heads[f"{name}_there"]) for name in ("edition", "revision")))
+    edit_stays = pc.and_(pc.and_(heads["replaces"], edited), pc.or_(pc.is_valid(stays), heads["unrouted"]))
+    stays = pc.if_else(heads["replaces"], None, stays)
+    stays = pc.if_else(is_taken_back(mirror, memory, heads), TAKEN_BACK, stays)
+    stays = pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
+    return heads.append_column("edit_stays", edit_stays.fill_null(False)).append_column("stays", stays)
 
 
 def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
@@ -144,6 +150,7 @@ def _routed(memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: 
 def _reasons_to_stay(
     settings: Settings, memory: Memory, mirror: Mirror, bindings: Sequence[Binding], heads: pa.Table
 ) -> pa.ChunkedArray:
+    """Those that do not hold a scrub back."""
     absent, own = pc.is_null(heads["digest_there"]), pc.equal(heads["origin"], LOCAL)
     new, stays = pc.and_(absent, own), pa.nulls(len(heads), pa.string())
     binding = next((one for one in bindings if one.remote == mirror.remote), Binding(remote=mirror.remote))
@@ -160,10 +167,7 @@ def _reasons_to_stay(
         stays = pc.if_else(pc.and_not(absent, new), LOST, stays)
     stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, memory, heads.filter(new))), HELD, stays)
     kept_home = sessions_kept_home(settings, memory) if len(heads) else {}
-    stays = pc.coalesce(looked_up(heads["session_id"], kept_home), stays)
-    stays = pc.if_else(heads["replaces"], None, stays)
-    stays = pc.if_else(is_taken_back(mirror, memory, heads), TAKEN_BACK, stays)
-    return pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
+    return pc.coalesce(looked_up(heads["session_id"], kept_home), stays)
 
 
 def _lacks_a_yes(binding: Binding, memory: Memory, heads: pa.Table) -> pa.ChunkedArray:

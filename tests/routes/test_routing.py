@@ -30,7 +30,7 @@ from recall_service.sync.routes import MIXED, UNCLAIMED, read_routes
 from recall_service.sync.unbind import unbind
 from recall_service.times import now_ms
 from tests.ingest.test_projects import checkout
-from tests.support.blocks import block
+from tests.support.blocks import block, session
 from tests.support.fleet import Peer
 
 pytestmark = pytest.mark.usefixtures("no_indexes_or_scanners")
@@ -345,3 +345,27 @@ def test_a_scrub_reaches_the_old_remote_and_tells_it_no_new_name(peer, own, team
     desk.push(own)
 
     assert (own.texts(), own.holds("acme")) == (["a"], False)
+
+
+@pytest.mark.parametrize("why", ["reviewed", "excluded", "routed elsewhere"])
+@pytest.mark.parametrize("counter", ["edition", "revision"])
+def test_a_scrub_carries_out_no_edit_that_has_to_stay(peer, own, team, why, counter):
+    desk = peer("desk").write("old hunter2", "same hunter2", project="acme/shop").bind(own).push_all()
+    reader = peer("reader").bind(own, read_only=True)
+    reader.pull()
+    if why == "excluded":
+        desk.host.variables["FUNES_PUBLISH_EXCLUDE"] = "shop"
+    else:
+        desk.bind(own, review=True) if why == "reviewed" else desk.bind(team, patterns=["acme/*"])
+    texts = ["private [REDACTED]", "same [REDACTED]"]
+    put_blocks(desk.memory, session(*texts, project="acme/shop", scrubbed=1, **{counter: 1}))
+
+    desk.embed().push(own)
+    reader.pull()
+
+    assert own.texts() == reader.texts() == ["[REDACTED]", "same [REDACTED]"]
+    assert (desk.push(own).blocks, desk.texts()) == (0, texts)
+    assert len(own.rows("vectors/")) == 1
+    if why == "reviewed":
+        desk.bind(own, review=False).push(own)
+        assert own.texts() == texts
