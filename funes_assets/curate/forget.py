@@ -17,6 +17,7 @@ from recall_service.store.memory import Memory
 from recall_service.store.tombstones import Cover, Selector, Tombstone, among, read_tombstones
 from recall_service.sync.binding import Binding, find_binding, has_routes, read_bindings, writable_bindings
 from recall_service.sync.each import each_remote, joined, total
+from recall_service.sync.exclusions import remember_before_erasing
 from recall_service.sync.holds import owe_tombstone
 from recall_service.sync.keys import read_keys
 from recall_service.sync.mirror import own_mirror
@@ -113,6 +114,7 @@ def _forget_here(settings: Settings, memory: Memory, selector: Selector, shown: 
         told = (as_told(settings, mirror, tombstone, shown.remotes[mirror.remote]) for mirror in mirrors)
         parts = [(mirror, part) for mirror, whole in zip(mirrors, told, strict=True) for part in in_parts(whole)]
         if not shown.remote_only:
+            remember_before_erasing(settings, memory, set(shown.rows["session_id"].to_pylist()))
             for mirror, part in parts:  # First, so that the next push finishes a call that is killed from here on.
                 keep_tombstone(mirror, part.encode())
             erased = apply_tombstones(memory, by_owner(tombstone, shown.rows))

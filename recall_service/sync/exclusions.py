@@ -64,6 +64,18 @@ def remember_excluded(settings: Settings, patterns_by_session: Mapping[str, set[
         _records(settings).put({key: msgspec.json.encode(by | before.get(key, set())) for key, by in hashed.items()})
 
 
+def remember_before_erasing(settings: Settings, memory: Memory, session_ids: Collection[str]) -> None:
+    """The turns that go may be all that ties the rest of their sessions, and their parents, to an excluded place."""
+    by_pattern, kept = defaultdict(set), defaultdict(set)
+    for session, by in _covered(settings, memory, current_exclusions(settings)):
+        for pattern in by if session in session_ids else ():
+            by_pattern[pattern].add(session)
+    for pattern, sessions in by_pattern.items():
+        for session in _with_those_told(memory, sessions):
+            kept[session].add(pattern)
+    remember_excluded(settings, kept)
+
+
 class _PrivateProjects:
     """A row's folder does not always tell of its project, which is then excluded if its other folders are."""
 

@@ -18,8 +18,10 @@ from recall_service.store.filters import TURNS
 from recall_service.store.patterns import is_excluded
 from recall_service.store.refiling import ALIAS_BLOCKS
 from recall_service.store.tombstones import Selector
+from recall_service.store.writer import put_blocks
 from recall_service.sync.exclusions import UNTESTABLE, sessions_kept_home, unused_patterns
 from recall_service.work.here import current_branch, locate
+from tests.support.blocks import MORNING_MS, block
 from tests.support.fleet import Peer
 from tests.support.projects import project_of
 
@@ -367,3 +369,17 @@ def test_a_note_saved_in_a_second_clone_goes_as_that_clones_sessions_do(host, fo
     monkeypatch.chdir(checkout(host.home / "shop", origin="acme/shop"))
 
     assert save_note(host.settings, "for the team").state == "uploaded"
+
+
+@pytest.mark.parametrize("strayed", ["s1", "helper"])
+def test_forgetting_the_turns_in_an_excluded_place_does_not_let_the_rest_of_the_session_out(peer, folder, strayed):
+    desk = peer("desk", FUNES_PUBLISH_EXCLUDE="/srv/bank").bind(folder).write("public", session_id="s2")
+    tie = {"parent_session_id": "s1", "subagent": True} if strayed == "helper" else {}
+    put_blocks(desk.memory, [block("inside", 0, strayed, cwd="/srv/bank", **tie), block("what it saw there", 1)])
+
+    forget(desk.settings, Selector(session_id=strayed, until_ms=MORNING_MS))
+    desk.push()
+
+    assert (desk.texts(), folder.texts()) == (["public", "what it saw there"], ["public"])
+    del desk.host.variables["FUNES_PUBLISH_EXCLUDE"]
+    assert desk.push().blocks == 1
