@@ -10,13 +10,12 @@ import msgspec
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from recall_service.store.calls import read_counts
 from recall_service.store.writer import put_blocks
 from recall_service.sync.binding import Binding, binding_file
 from recall_service.text import without_quotes
 from tests.support.blocks import session
 from tests.support.host import FUNES
-from tests.support.resident import HELLO
+from tests.support.resident import HELLO, calls_by_agent, eventually
 
 READS = ["recall", "get", "sessions", "sketch", "scan", "status", "handoff", "blame", "fix", "journal"]
 
@@ -72,7 +71,7 @@ def test_an_agent_reads_with_every_tool_and_sees_new_rows_without_a_restart(tran
     talk(target, conversation, mode=mode)
 
     caller = "pi" if transport == "stdio" else "unknown"
-    assert {agent: sum(days.values()) for agent, days in read_counts(host.settings).items()} == {caller: 2}
+    assert eventually(lambda: calls_by_agent(host.settings) == {caller: 2})
 
 
 def test_a_bad_call_tells_the_agent_what_to_do_and_costs_only_itself(settings, memory, serve):

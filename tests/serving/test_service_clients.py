@@ -23,7 +23,7 @@ from recall_service.store.reminder_counts import count_reminder, read_tallies
 from recall_service.store.writer import put_blocks
 from tests.secrets.test_masking import BADGE_RULE
 from tests.support.blocks import session
-from tests.support.resident import eventually, services, started
+from tests.support.resident import calls_by_agent, eventually, services, started
 
 SHOWING_IMPORTS = """
 import atexit, sys
@@ -64,7 +64,7 @@ def test_commands_print_the_same_through_the_service_and_each_under_its_own_surr
         (tmp_path / project).mkdir()
         assert text in served(host, "handoff", cwd=tmp_path / project)[1]
     assert served(host, "recall", "queue", GEMINI_CLI="1")[3]
-    assert read_counts(host.settings).keys() == {"shell", "gemini"}
+    assert eventually(lambda: read_counts(host.settings).keys() == {"shell", "gemini"})  # Counted after the reply.
     assert "A setting is wrong" in served(host, "sessions", FUNES_INDEX_CHUNK_CHARS="7")[2][0]
     assert "zeppelin" in served(host, "recall", "-", stdin=b"zeppelin\n")[1]
     assert served(host, "sessions", "--limt", "1")[0] == 2
@@ -78,7 +78,7 @@ def test_agents_share_one_service_keep_their_own_names_and_outlive_it(host, memo
     count_reminder(host.settings, "pi", ["first"])
     for agent, opened in ((agents[1], 0), (agents[0], 1)):
         agent.call("get", session_id="first")
-        assert read_tallies(host.settings, "")["pi"].opened == opened
+        assert eventually(lambda opened=opened: read_tallies(host.settings, "")["pi"].opened == opened)
     [first] = services(host.settings.home)
     assert f"Running as process {first.pid}" in agents[0].call("status")
 
@@ -90,8 +90,7 @@ def test_agents_share_one_service_keep_their_own_names_and_outlive_it(host, memo
     assert all("Jobs moved" in agent.call("recall", query="Postgres") for agent in agents)
     assert [service.pid == first.pid for service in services(host.settings.home)] == [False]
     assert all(agent.is_thin for agent in agents)
-    counts = {name: sum(days.values()) for name, days in read_counts(host.settings).items()}
-    assert counts == {"pi": 2, "codex": 2, "amp": 2}
+    assert eventually(lambda: calls_by_agent(host.settings) == {"pi": 2, "codex": 2, "amp": 2})
 
     shutil.rmtree(host.settings.home)
     assert "funes index" in agents[0].call("sessions")

@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 
 from pipelines.cli.resident import client
+from recall_service.store.calls import read_counts
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
@@ -60,6 +61,10 @@ def started(home):
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     client.start(str(home))
     return psutil.Process(client.request(str(home), "ping", None, silence_s=60))
+
+
+def calls_by_agent(settings):
+    return {agent: sum(days.values()) for agent, days in read_counts(settings).items()}
 
 
 def eventually(holds, within_s=20):
