@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import click
 
 from recall_service.caller import caller_environ, caller_folder
-from recall_service.errors import BadInput
 from recall_service.search.caller import Caller, caller_in_shell
 from recall_service.server.callers import shell_caller
 from recall_service.settings import load_settings
@@ -24,11 +23,9 @@ def named_project(name: str | None) -> str | None:
     """`.` stands for the project of the caller's folder."""
     if name != ".":
         return name
-    if not (folder := _folder()):
-        raise BadInput("This folder was deleted, so `.` names no project. Give the project's name.")
-    from recall_service.store.aliases import project_here
+    from recall_service.search.asker import callers_project
 
-    return project_here(load_settings().memory_dir, folder)
+    return callers_project(Caller(folder=_folder()), load_settings().memory_dir)
 
 
 def project_option_for(help_text: str) -> Callable[[Command], Command]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipelines.cli.browse import ceiling_option, limit_option, offset_option
-from pipelines.cli.options import memory_option, project_option, project_option_for
+from pipelines.cli.options import asking, memory_option, project_option, project_option_for
 from pipelines.cli.output import json_option, remark, show
 from recall_service.browse.replies import checked
 from recall_service.caller import caller_folder
@@ -139,5 +139,6 @@ def fix(words: tuple[str, ...], memory: str | None, as_json: bool, **arguments: 
     if words == ("-",):  # A long log ends with its errors.
         error = error[-fixing.MAX_ERROR_CHARS :]
     _opened(memory)
-    reply = fixing.fix(Recaller(load_settings(), memory), checked(fixing.FixRequest, arguments | {"error": error}))
+    request = checked(fixing.FixRequest, arguments | {"error": error})
+    reply = fixing.fix(Recaller(load_settings(), memory), request, asking())
     show(reply, as_json, lambda _: fixing.render_fixes(reply, memory))

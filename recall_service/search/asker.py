@@ -55,10 +55,15 @@ class Asker:
 def with_project_named(request: RecallRequest, own_folder: Path) -> RecallRequest:
     if request.filters.project != HERE:
         return request
-    if not request.caller.folder:
-        raise BadInput("This server does not know your folder, so `.` names no project. Give the project's name.")
-    filters = msgspec.structs.replace(request.filters, project=_project_of(own_folder, request.caller.folder))
+    filters = msgspec.structs.replace(request.filters, project=callers_project(request.caller, own_folder))
     return msgspec.structs.replace(request, filters=filters)
+
+
+def callers_project(caller: Caller, own_folder: Path) -> str:
+    """The one that `HERE` stands for."""
+    if not caller.folder:
+        raise BadInput("Your folder is not known, so `.` names no project. Give the project's name.")
+    return _project_of(own_folder, caller.folder)
 
 
 def find_asker(request: RecallRequest, own_folder: Path, chunks: Rows, outlines: Outlines) -> Asker:

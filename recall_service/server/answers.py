@@ -10,6 +10,7 @@ from recall_service.browse.replies import checked
 from recall_service.reports.fleet import Backlog, Fleet, fleet_overview, read_backlog
 from recall_service.reports.status import Status, memory_status
 from recall_service.reports.status_text import render_status
+from recall_service.search.asker import HERE, callers_project
 from recall_service.search.caller import Caller
 from recall_service.search.render import render_recall
 from recall_service.search.request import RecallRequest, Reply
@@ -77,12 +78,14 @@ class Answers:
         return reply
 
     def _read(self, name: str, arguments: Arguments) -> Any:
+        if arguments.get("project") == HERE:
+            arguments = {**arguments, "project": callers_project(self._caller, self.settings.memory_dir)}
         if name == "handoff":
             return write_handoff(self.memory, checked(HandoffRequest, arguments), self.folder)
         if name == "blame":
             return blame(self.memory, checked(BlameRequest, arguments), self.folder)
         if name == "fix":
-            return fix(self._recaller, checked(FixRequest, arguments))
+            return fix(self._recaller, checked(FixRequest, arguments), self._caller)
         return READS[name].answer(self.memory, arguments)
 
     def read_text(self, name: str, arguments: Arguments, agent: str | None) -> str:

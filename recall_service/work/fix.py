@@ -10,6 +10,7 @@ import msgspec
 from recall_service.browse.project_names import project_hint
 from recall_service.browse.replies import EMPTY, Name, get_call
 from recall_service.errors import BadInput
+from recall_service.search.caller import Caller
 from recall_service.search.hits import Chosen, as_hits
 from recall_service.search.recall import Recaller
 from recall_service.search.request import MAX_QUERY_CHARS, Hit, RecallRequest, Reply
@@ -61,14 +62,17 @@ class Fixes(Reply, frozen=True, kw_only=True):
     """Whether a failure like it is on record."""
 
 
-def fix(recaller: Recaller, request: FixRequest) -> Fixes:
+def fix(recaller: Recaller, request: FixRequest, caller: Caller | None = None) -> Fixes:
     """An error that no call or prompt showed may still have been talked through, in other words."""
     found = find_fixes(recaller.memory, request)
     if found.met or not recaller.memory.count():
         return found
     query = "\n".join(error_lines(request.error, failed=True)[:3]) or request.error
     filters = Filters(project=request.project, role="assistant", block_type="text")
-    near = recaller.recall(RecallRequest(query=query[:MAX_QUERY_CHARS], k=MENTIONS, neighbors=0, filters=filters))
+    asked = RecallRequest(
+        query=query[:MAX_QUERY_CHARS], k=MENTIONS, neighbors=0, filters=filters, caller=caller or Caller()
+    )
+    near = recaller.recall(asked)
     return msgspec.structs.replace(found, hits=near.hits) if near.confidence == "ok" else found
 
 

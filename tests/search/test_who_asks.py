@@ -5,6 +5,7 @@ import pytest
 
 from recall_service.errors import BadInput
 from recall_service.search.caller import Caller, caller_over_mcp
+from recall_service.server.answers import Answers
 from recall_service.store.context_cuts import record_cuts
 from recall_service.store.filters import Filters
 from recall_service.store.memory import Memory
@@ -60,6 +61,15 @@ def test_the_callers_project_wins_a_tie_and_no_more_and_a_dot_names_it(ask, tmp_
     assert [hit.session_id for hit in recall("linter", caller=caller, filters=Filters(project=".")).hits] == ["ours"]
     with pytest.raises(BadInput, match="names no project"):
         recall("linter", filters=Filters(project="."))
+
+
+def test_a_servers_other_tools_know_the_callers_project_and_session_too(settings, memory, tmp_path):
+    (folder := tmp_path / "blog").mkdir()
+    put_blocks(memory, [OLD, GUESS, block("The linter checks every commit here.", 1, "ours", project="blog")])
+    answers = Answers(settings, None, Caller(agent="claude", session_id="live", folder=str(folder)))
+
+    assert [one.session_id for one in answers.read("sessions", {"project": "."}, None).sessions] == ["ours"]
+    assert [hit.text for hit in answers.read("fix", {"error": "webhook timeout"}, None).hits] == [OLD.text]
 
 
 def test_an_agents_shell_names_its_session(new_host):
