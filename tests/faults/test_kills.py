@@ -22,9 +22,11 @@ def test_a_killed_command_leaves_a_memory_that_opens_and_the_next_run_ends_the_s
     # One point falls in each equal share of the work.
     kill_at = 1 + int(changes * (point + random.Random(f"{command}{point}").random()) / POINTS[command])
 
+    earliest_tries = 0
     while (done := world.run_watched(command, kill_at)[0]).returncode != -signal.SIGKILL:
-        assert (done.returncode, kill_at > 1) == (0, True), done.stderr
-        kill_at = kill_at * 9 // 10  # It finished before the signal came.
+        earliest_tries += kill_at == 1  # On a busy machine, news of even the first change can come too late.
+        assert (done.returncode, earliest_tries < 5) == (0, True), done.stderr
+        kill_at = max(1, kill_at * 9 // 10)  # It finished before the signal came.
         world.reset()
 
     world.assert_it_opens()
