@@ -184,7 +184,7 @@ def _tell_of_binding(settings: Settings, plan: "BindPlan", *, public: bool) -> N
     if plan.uploads:
         tell_of_history(settings, plan.remote, plan.uploads, public=public)
     if plan.erases:
-        remark(f"{counted(plan.erases, 'block')} of this host were forgotten there, and will be erased for good.")
+        remark(f"This erases for good {counted(plan.erases, 'block')} of this host, already forgotten there.")
 
 
 def _tell_of_leaving(settings: Settings, parting: "Parting") -> None:
