@@ -18,6 +18,7 @@ OPENINGS = {
     "editor or environment context": r"<ide_\w+>.*</ide_\w+>\s*\Z|<environment_context>|# AGENTS\.md instructions",
     "notice of background work": r"<task-notification>|<subagent_notification>",
     "notice of an interruption": r"\[Request interrupted|<turn_aborted>",
+    "notice of a loaded tool": r"Tool loaded\.\Z",
     "output of a slash command": r"<local-command-stdout>",
     "shell command, kept as a tool call": r"<bash-(?:input|stdout)>",
     "directive to the app": r"::git-\w+\{",
@@ -26,6 +27,7 @@ OPENINGS = {
 MARKUP = (
     (r"\A.*\n## My request for Codex:\n", ""),
     (r"\A(?=<command-).*?<command-name>(.*?)</command-name>(?:.*<command-args>(.*)</command-args>)?.*", r"\1 \2"),
+    (r"If you need specific details from before exiting plan mode [^\n]*", ""),
     (r"</?proposed_plan>|\n::git-\w+\{[^\n]*", ""),
 )
 Json = dict[str, Any]
