@@ -81,12 +81,15 @@ def _explanation(steps: Sequence[Step], failure: Failure, main: int | None) -> l
     best, found = 0.0, []
     # Reading a chunk is what costs, so those that are best placed go first and rule out the rest.
     for placed, at, chunk_id, text in sorted(chunks, key=lambda chunk: -chunk[0]):
+        # A plan that the person pasted may bring its own diagnosis.
+        if at == failure.at and (main is None or not _DIAGNOSIS.search(text)):
+            continue
         shared = len(wanted & details(text)) if any(map(text.__contains__, wanted)) else 0
         if placed + min(shared, 3) + 3 <= best or (main is None and not is_reported and shared < ADVICE_WORDS):
             continue
         causes = len(set(_CAUSE.findall(text)))
-        if at == failure.at:  # A plan that the person pasted may bring its own diagnosis.
-            is_telling = main is not None and bool(_DIAGNOSIS.search(text))
+        if at == failure.at:
+            is_telling = True
         elif main is None:
             is_telling = not _GIVING_UP.search(text) and (is_reported or causes > 0)
         else:
