@@ -35,7 +35,7 @@ def draw(rows: list[tuple[str, str, float]]) -> str:
             f'<path d="M{EVEN_PX} {y + 22}h{length}" stroke="#0f766e" stroke-width="22"/>',
             f'<text x="{EVEN_PX + max(length, 0) + 8}" y="{y + 27}">{times:.{1 if times < 10 else 0}f}x</text>',
         ]
-    size = f'width="{EVEN_PX + 2 * DECADE_PX + 90}" height="{height}"'
+    size = f'width="{EVEN_PX + 2 * DECADE_PX + 120}" height="{height}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="14">'
     return "\n".join([opening, f'<rect {size} fill="#fff"/>', *parts, "</svg>"])
 
