@@ -19,7 +19,7 @@ from recall_service.store.memory import Memory
 from recall_service.store.offers import stored_heads
 from recall_service.store.projects import remember_folders
 from recall_service.store.refiling import refile_sessions
-from recall_service.store.schema import DROPPED, PULLED, StoredBlock, block_id, text_hash
+from recall_service.store.schema import DROPPED, PULLED, StoredBlock, block_id, dropped, text_hash
 from recall_service.store.tombstones import read_tombstones
 from recall_service.store.writer import Written, put_blocks
 from recall_service.sync.exclusions import remember_excluded
@@ -101,10 +101,7 @@ def drop_left_out(memory: Memory, hints: Hints, host: str) -> Written:
     if not (spent := _left_out(memory, hints.places_kept, host)):
         return Written()
     with memory.lock():
-        emptied = {"text": "", "block_type": DROPPED, "source_digest": text_hash("")}
-        return put_blocks(
-            memory, [replace(old, **emptied, edition=old.edition + 1) for old in memory.blocks_by_id(spent)]
-        )
+        return put_blocks(memory, [dropped(old) for old in memory.blocks_by_id(spent)])
 
 
 def _left_out(memory: Memory, turns: Mapping[tuple[str, str], list[PlacesKept]], host: str) -> list[str]:

@@ -127,6 +127,12 @@ def checksum_of(values: tuple[object, ...]) -> int:
     return xxhash.xxh3_64_intdigest(msgspec.json.encode(values)) >> 1
 
 
+def dropped(block: StoredBlock) -> StoredBlock:
+    """Its empty edition."""
+    emptied = {"text": "", "block_type": DROPPED, "source_digest": text_hash("")}
+    return msgspec.structs.replace(block, **emptied, edition=block.edition + 1)
+
+
 def with_note_columns(block: StoredBlock) -> StoredBlock:
     """Format 1 and exports keep a note's kind in `tool_name`, and what it supersedes in `tool_use_id`."""
     if block.agent != NOTE or block.note_kind:

@@ -111,7 +111,7 @@ class Download:
         forgotten = Cover(remote_tombstones(self._mirror))
 
         def store() -> None:
-            adopt_published_ids(self._memory, batch)
+            adopt_published_ids(self._memory, batch, held["block_id"])
             written = put_blocks(self._memory, batch)
             self._report.blocks += written.added + written.replaced
             for path, segment_keys in batch_keys.items():

@@ -3,6 +3,7 @@
 import pytest
 
 from funes_assets.ingest.run import ingest
+from funes_assets.publish.commit import Commit
 from recall_service.store.erasing import apply_tombstones
 from recall_service.store.schema import LOCAL, block_id
 from recall_service.store.tombstones import Selector, Tombstone
@@ -62,3 +63,32 @@ def test_a_transcript_on_two_hosts_is_stored_once_whichever_pushes_first(agent, 
 
     assert upgraded.texts() == fresh.texts() == folder.texts() == sorted([*said, "new"])
     assert {block.origin for host in hosts for block in host.memory.blocks()} == {LOCAL}
+
+
+@pytest.mark.parametrize("returning", [("upgraded", "fresh"), ("fresh", "upgraded"), ("upgraded",), ("fresh",)])
+def test_it_is_stored_once_when_both_push_at_the_same_moment(agent, peer, folder, monkeypatch, returning):
+    hosts, said = {name: peer(name) for name in ("upgraded", "fresh")}, ["no", "yes", "yes"]
+    agent.save(*(by_position(number, text) for number, text in enumerate(said)))
+    ingest(hosts["upgraded"].settings)
+    agent.improve()
+    agent.save(*(by_time(number, text) for number, text in enumerate(said)))
+    ingest(hosts["fresh"].settings)
+    for host in hosts.values():
+        host.bind(folder)
+    send = Commit.send
+
+    def send_after_the_other(commit, *arguments):
+        monkeypatch.setattr(Commit, "send", send)
+        hosts["fresh"].push()
+        send(commit, *arguments)
+
+    monkeypatch.setattr(Commit, "send", send_after_the_other)
+    hosts["upgraded"].push()
+    agent.improve()
+    for name in returning * 2:
+        hosts[name].push(), ingest(hosts[name].settings)
+    reader = peer("reader").bind(folder, read_only=True)
+    reader.pull()
+
+    for holder in (*(hosts[name] for name in returning), folder, reader):
+        assert list(filter(None, holder.texts())) == said
