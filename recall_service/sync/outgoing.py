@@ -12,7 +12,8 @@ from recall_service.settings import Settings
 from recall_service.store.aliases import read_aliases
 from recall_service.store.memory import READING_ORDER, Memory
 from recall_service.store.precedence import COPY, replaces_expression, winning
-from recall_service.store.schema import LOCAL, PULLED
+from recall_service.store.refiling import ALIAS_BLOCKS
+from recall_service.store.schema import ALIAS, LOCAL, PULLED
 from recall_service.store.tombstones import Cover, among, read_tombstones
 from recall_service.sync.approvals import is_approved
 from recall_service.sync.binding import Binding, has_routes, read_bindings
@@ -68,11 +69,8 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     it keeps `project_there`. `edit_stays` marks one that was corrected too, where only the scrub may leave.
     """
     bindings = read_bindings(settings)
-    remote = read_keys(mirror, BLOCKS).select([*_VERSION, "project"])
-    heads = memory.reading(lambda: _differing(memory, remote))
-    remote = remote.filter(pc.is_in(remote["block_id"], heads["block_id"]))
-    heads = heads.join(remote.filter(winning(remote)), "block_id", right_suffix="_there", use_threads=False)
-    heads = heads.filter(pc.field("digest_there").is_null() | replaces_expression("_there"))
+    remote = read_keys(mirror, BLOCKS)
+    heads = ahead_of(memory, remote)
     scrubbed = pc.greater(heads["scrubbed"], heads["scrubbed_there"]).fill_null(False)
     taken_back = [block.block_id for block in read_withheld(mirror).blocks if block.was_published]
     heads = heads.append_column("replaces", pc.or_(scrubbed, among(heads["block_id"], taken_back)))
@@ -88,7 +86,17 @@ def lacking(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
     stays = pc.if_else(heads["replaces"], None, stays)
     stays = pc.if_else(is_taken_back(mirror, memory, heads), TAKEN_BACK, stays)
     stays = pc.if_else(among(heads["block_id"], held_back(settings, mirror.remote)), ELSEWHERE, stays)
+    stays = pc.coalesce(stays, _aliases_staying(memory, mirror, heads, stays, remote["project"]))
     return heads.append_column("edit_stays", edit_stays.fill_null(False)).append_column("stays", stays)
+
+
+def ahead_of(memory: Memory, keys: pa.Table) -> pa.Table:
+    """The `heads` rows that these keys lack or hold a lesser copy of. That copy's columns end in `_there`."""
+    there = keys.select([*_VERSION, "project"])
+    heads = memory.reading(lambda: _differing(memory, there))
+    there = there.filter(pc.is_in(there["block_id"], heads["block_id"]))
+    heads = heads.join(there.filter(winning(there)), "block_id", right_suffix="_there", use_threads=False)
+    return heads.filter(pc.field("digest_there").is_null() | replaces_expression("_there"))
 
 
 def unpublished(settings: Settings, memory: Memory, mirror: Mirror) -> pa.Table:
@@ -168,6 +176,22 @@ def _reasons_to_stay(
     stays = pc.if_else(among(heads["block_id"], held_blocks(mirror, memory, heads.filter(new))), HELD, stays)
     kept_home = sessions_kept_home(settings, memory) if len(heads) else {}
     return pc.coalesce(looked_up(heads["session_id"], kept_home), stays)
+
+
+def _aliases_staying(
+    memory: Memory, mirror: Mirror, heads: pa.Table, stays: pa.ChunkedArray, projects_there: pa.ChunkedArray
+) -> pa.ChunkedArray | pa.Array:
+    """An alias holds a project's old name. Unless the remote has that already, it waits with the project's blocks."""
+    is_alias = pc.equal(heads["agent"], ALIAS)
+    if not pc.any(is_alias).as_py():
+        return pa.nulls(len(heads), pa.string())
+    waiting = pa.table({"project": heads["project"], "stays": stays}).filter(pc.invert(is_alias)).drop_null()
+    reasons = dict(zip(*waiting.group_by(waiting.column_names).aggregate([]).to_pydict().values(), strict=True))
+    aliases, known = read_aliases(memory.folder), set(projects_there.unique().to_pylist())
+    rows = memory.heads(["block_id", "text", "project"], ALIAS_BLOCKS).to_pylist()
+    by_id = {row["block_id"]: reasons.get(aliases.resolve(row["project"])) for row in rows if row["text"] not in known}
+    is_free = pc.or_(is_approved(mirror, heads), heads["replaces"])
+    return pc.if_else(is_free, None, looked_up(heads["block_id"], by_id))
 
 
 def _lacks_a_yes(binding: Binding, memory: Memory, heads: pa.Table) -> pa.ChunkedArray:

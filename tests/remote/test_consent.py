@@ -78,9 +78,27 @@ def test_an_alias_does_not_carry_history_out_on_another_projects_yes(peer, folde
 
     join_projects(desk.settings, "diary", "shop")
 
-    assert plan_push(desk.settings).stays == {UNASKED: {"shop": 1}}
+    desk.push()
+
+    assert plan_push(desk.settings).stays == {UNASKED: {"shop": 2}}
+    assert (folder.texts(), folder.holds("diary")) == (["agreed"], False)
     agree(desk.settings, UNASKED, ["shop"])
-    assert plan_push(desk.settings).stays == {}
+    desk.push()
+    assert folder.texts() == ["agreed", "diary", "never listed"]
+
+
+def test_aliases_name_no_project_that_stays_at_home_and_still_rename_one_that_is_there(peer, folder):
+    desk = peer("desk").write("declined", project="diary", ts_ms=LONG_AGO_MS)
+    desk.write("declined too", session_id="s2", ts_ms=LONG_AGO_MS)
+    bind(desk.settings, folder.name, agreed=[])
+    desk.write("new work", session_id="s3", ts_ms=now_ms()).push()
+
+    for old, new in (("diary", "journal"), ("journal", "memoirs"), ("shop", "store")):
+        join_projects(desk.settings, old, new)
+    desk.push()
+
+    assert folder.texts() == ["new work", "shop"]
+    assert [name for name in ("diary", "journal", "memoirs") if folder.holds(name)] == []
 
 
 @pytest.mark.parametrize(("name", "words"), [("codex", "not a remote"), ("src", "not a remote"), ("./shop/a/b", "git")])
