@@ -33,8 +33,9 @@ from recall_service.store.secret_records import (
     write_reviewed,
 )
 from recall_service.store.set_aside import sift_set_aside
-from recall_service.sync.binding import named_bindings, read_bindings
+from recall_service.sync.binding import Binding, named_bindings, read_bindings
 from recall_service.sync.each import each_remote, joined, total
+from recall_service.sync.outdated import outdated_copies
 from recall_service.sync.pull import pull
 
 _FIELDS = ("text", *LABELS)
@@ -78,10 +79,10 @@ def scrub(
     must_be_bound = purge_history or remote is not None
     bindings = named_bindings(settings, remote, writing=purge_history) if must_be_bound else read_bindings(settings)
     pulled = each_remote([] if dry_run else bindings, lambda name: pull(settings, remote=name))
-    _scrub_memory(settings, report, dry_run, progress)
     reached = [binding for binding in bindings if binding.remote in pulled.done and not binding.read_only]
+    unread = _scrub_memory(settings, reached, report, dry_run, progress)
     sent = each_remote(reached, lambda name: erase_on_remote(settings, remote=name, purge_history=purge_history))
-    report.remote_error = joined(pulled.messages | sent.messages) or None
+    report.remote_error = joined(pulled.messages | unread | sent.messages) or None
     if sent.done:
         rewritten = total(sent.done)
         report.remote, report.remotes, report.damaged = rewritten.remote, list(sent.done), rewritten.damaged
@@ -89,16 +90,20 @@ def scrub(
     return report
 
 
-def _scrub_memory(settings: Settings, report: ScrubReport, dry_run: bool, progress: Progress) -> None:
+def _scrub_memory(
+    settings: Settings, reached: Sequence[Binding], report: ScrubReport, dry_run: bool, progress: Progress
+) -> dict[str, str]:
+    """Returns why, for each remote whose outdated copies could not be read."""
     run = _Scrubbing(settings, Memory(settings.memory_dir), report, dry_run)
     heads = run.memory.heads([*READING_ORDER, "block_id", "block_chars"])
     if not len(heads):
-        return
+        return {}
     for blocks in _rounds(run.memory.block_batches(heads)):
         progress(report.scanned, len(heads))
         run.by_scanners(blocks)
         report.scanned += len(blocks)
     progress(len(heads), len(heads))
+    unread = each_remote(reached, run.by_outdated_copies).messages
     run.by_known_values()
     report.scrubbed = list(run.places.values())
     if not dry_run:
@@ -110,6 +115,7 @@ def _scrub_memory(settings: Settings, report: ScrubReport, dry_run: bool, progre
         with run.memory.lock():
             sift_set_aside(run.memory)
         record_event(settings, "chunks", "scrub", {"scanned": report.scanned, "blocks_scrubbed": len(report.scrubbed)})
+    return unread
 
 
 @dataclass
@@ -139,11 +145,26 @@ class _Scrubbing:
                 self.report.still_flagged.append(Place(new.session_id, new.seq, tuple(names(left))))
             if unplaced := spans_in(new.text, cleaned.flagged.get(block.text, ()), or_whole=True):
                 masks.append(mask_of(new, TRUFFLEHOG, unplaced))
-        self.values |= cleaned.values
-        if not self.dry_run:  # First, since a value cannot be learned from a block that has lost it.
-            remember(self.memory.folder, cleaned.values, INGEST)
+        self._learn(cleaned.values)
         self._store(changes)
         add_masks(self.memory, [] if self.dry_run else masks)
+
+    def by_outdated_copies(self, remote: str) -> None:
+        """A secret that was edited out here is still there. Its block counts as scrubbed, and so replaces that copy."""
+        for copies in outdated_copies(self.settings, remote):
+            ours = {block.block_id: block for block in self.memory.blocks_by_id([one.block_id for one in copies])}
+            lost = [
+                (block, text)
+                for copy in copies
+                if (block := ours.get(copy.block_id))
+                for text in {*_values(copy).values()} - {*_values(block).values()}
+            ]
+            texts = list({text: None for _, text in lost})
+            cleaned = clean_texts(self.settings, texts)
+            self._learn(cleaned.values)
+            known = known_secrets(self.memory.folder).plus(self.values)
+            flagged = {*cleaned.changed, *cleaned.flagged, *(texts[at] for at in known.find(texts))}
+            self._store([(block, block, set()) for block in {block for block, text in lost if text in flagged}])
 
     def by_known_values(self) -> None:
         known = known_secrets(self.memory.folder).plus(self.values)
@@ -153,6 +174,12 @@ class _Scrubbing:
             spans = {at: as_spans(found) for at, found in known.find([block.text for block in blocks]).items()}
             copies = cleared(load_redactor(self.settings), known, blocks, spans)
             self._store([(blocks[at], new, {span.kind for span in spans.get(at, ())}) for at, new in copies.items()])
+
+    def _learn(self, values: dict[str, str]) -> None:
+        """Before `_store`, since a value cannot be learned from a block that has lost it."""
+        self.values |= values
+        if not self.dry_run:
+            remember(self.memory.folder, values, INGEST)
 
     def _store(self, changes: Sequence[tuple[StoredBlock, StoredBlock, set[str]]]) -> None:
         """Each is a block as it is stored, its new copy, and the kinds of secret that it lost."""

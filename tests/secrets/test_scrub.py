@@ -117,6 +117,27 @@ def test_an_outage_stops_only_the_remotes_half_and_the_next_push_finishes_it(hub
     assert files_with(SECRET, hub.repos["acme/memory"].files.items()) == []
 
 
+@pytest.mark.parametrize("reviewed", [False, True])
+@pytest.mark.parametrize("edition", [{"text": "an edit"}, {"branch": "main"}])
+def test_a_published_secret_goes_though_this_host_has_since_edited_it_out(peer, folder, monkeypatch, reviewed, edition):
+    [field] = edition
+    desk = peer("desk", FUNES_GATE_SCANNERS="builtin").bind(folder)
+    put_blocks(desk.memory, [block(**{"text": "plain", field: SENTENCE}), block("harmless", 1)])
+    desk.push()
+    put_blocks(desk.memory, [block(**{"text": "plain", **edition}, edition=1), block("edited too", 1, edition=1)])
+    desk.bind(folder, review=reviewed)
+    del desk.host.variables["FUNES_GATE_SCANNERS"]
+    assert folder.holds(SECRET)
+
+    report = scrub(desk.settings)
+
+    edited = "[REDACTED]" if reviewed else "an edit"
+    assert folder.texts() == sorted(["harmless", edited if field == "text" else "plain"])
+    assert ([place.seq for place in report.scrubbed], folder.holds(SECRET)) == ([0], False)
+    assert desk.texts() == sorted([edition.get("text", "plain"), "edited too"])
+    assert scrub(desk.settings).scrubbed == []
+
+
 def test_a_dry_run_and_a_broken_scanner_change_nothing(settings, memory, scanner):
     put_blocks(memory, session(SENTENCE))
 
