@@ -10,7 +10,7 @@ from funes_assets.redaction.key_bodies import key_body
 from funes_assets.redaction.packs import Pack, packable
 from funes_assets.redaction.rulebook import CUE_RULES, LEFT_OUT, NOT_SECRET, Rulebook
 from funes_assets.redaction.spans import Span
-from funes_assets.redaction.values import is_generated, is_literal
+from funes_assets.redaction.values import Look, is_generated, is_literal, look_of
 from funes_assets.redaction.views import windows
 from recall_service.errors import ScanFailed
 
@@ -24,6 +24,7 @@ def _is_random_bytes(value: bytes) -> bool:
 
 _TESTS: dict[str, Callable[[bytes], bool]] = {
     "generated": is_generated,
+    "random": lambda value: look_of(value) is Look.RANDOM,
     "literal": lambda value: is_literal(value) and not re.fullmatch(rb"[0-9.]+(?::[0-9]+)+", value),
     "bytes": _is_random_bytes,
 }
