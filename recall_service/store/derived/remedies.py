@@ -1,5 +1,6 @@
 """Which passages tell of a failure's end: the explanation, the edits or commands, and the evidence."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from recall_service.store.derived.verdicts import names_file
 MAX_CHANGES = 3
 SUMMARY_REACH_STEPS = 6
 SENTENCE_CHARS = 80
+RECENT_CHUNKS = 512
 ADVICE_WORDS = 4
 """Where nothing was changed, a reply is about a failed call only if it repeats this many of the error's words."""
 _CAUSE = re.compile(
@@ -84,10 +86,10 @@ def _explanation(steps: Sequence[Step], failure: Failure, main: int | None) -> l
         # A plan that the person pasted may bring its own diagnosis.
         if at == failure.at and (main is None or not _DIAGNOSIS.search(text)):
             continue
-        shared = len(wanted & details(text)) if any(map(text.__contains__, wanted)) else 0
+        shared = len(wanted & _details(text)) if any(map(text.__contains__, wanted)) else 0
         if placed + min(shared, 3) + 3 <= best or (main is None and not is_reported and shared < ADVICE_WORDS):
             continue
-        causes = len(set(_CAUSE.findall(text)))
+        causes = _count_causes(text)
         if at == failure.at:
             is_telling = True
         elif main is None:
@@ -98,3 +100,12 @@ def _explanation(steps: Sequence[Step], failure: Failure, main: int | None) -> l
         if is_telling and score > best:
             best, found = score, [Passage("explanation", chunk_id)]
     return found
+
+
+# Errors that lie close together are explained from the same chunks.
+_details = functools.lru_cache(RECENT_CHUNKS)(details)
+
+
+@functools.lru_cache(RECENT_CHUNKS)
+def _count_causes(text: str) -> int:
+    return len(set(_CAUSE.findall(text)))
