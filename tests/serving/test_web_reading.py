@@ -116,6 +116,34 @@ def test_work_elsewhere_leaves_a_session_alone_and_its_own_keeps_the_selection(m
     assert page.evaluate("String(getSelection())").strip() == "The pool is small."
 
 
+def test_a_new_turn_leaves_an_unsent_search_and_a_phones_outline_as_they_were(memory, page, visit):
+    put_blocks(memory, session("Why so slow?", "The pool is small."))
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit("session?id=s1")
+    page.get_by_role("searchbox").fill("half a thou")
+    page.get_by_role("button", name="Outline").click()
+
+    put_blocks(memory, [block("Then widen it", 2, role="user")])
+
+    expect(page.locator(".landmark", has_text="Then widen it")).to_be_visible()
+    expect(page.get_by_role("searchbox")).to_have_value("half a thou")
+
+
+def test_unfold_all_lasts_through_jumps_in_a_session_and_not_into_another(memory, page, visit):
+    for name in ("s1", "s2"):
+        store(memory, ask(f"Build {name}"), run("make", "built"), ask("Test it"), run("pytest", "ok"), session_id=name)
+    visit("session?id=s1")
+    open_again(page, page.get_by_label("Unfold all").check)
+
+    for jump in (page.locator(".landmark", has_text="Test it"), page.get_by_role("link", name="End")):
+        open_again(page, jump.click)
+        expect(page.get_by_label("Unfold all")).to_be_checked()
+        expect(page.locator(".folded details:not([open])")).to_have_count(0)
+    open_again(page, lambda: page.evaluate("location.hash = '#/session?id=s2'"))
+
+    expect(page.get_by_label("Unfold all")).not_to_be_checked()
+
+
 def test_back_returns_to_the_same_place_in_a_list_and_in_a_session(memory, page, visit):
     put_blocks(memory, session(*(f"plum number {number}" for number in range(300))))
     visit("search?q=plum&exact=1")

@@ -6,7 +6,7 @@ import { fleet } from "./fleet.js";
 import { journal } from "./journal.js";
 import "./keys.js";
 import { notes } from "./notes.js";
-import { anchor, arrive, leave, memo, replaceScreen, restore } from "./place.js";
+import { anchor, arrive, leave, memo, replaceScreen, restore, unfinished } from "./place.js";
 import { blame, project, projects } from "./projects.js";
 import { search } from "./search.js";
 import { selectAgain, selected } from "./selection.js";
@@ -32,8 +32,9 @@ async function draw({ inPlace = false, isTyping = inPlace } = {}) {
   const { title, content, shown } = await (SCREENS.get(screen) ?? search)(params).catch(failure);
   if (drawing !== drawings) return; // The person has moved on.
   const anchors = [main.ariaBusy === "false" && anchor(), memo.anchor].filter(Boolean);
-  const selection = inPlace && selected();
+  const [selection, resume] = inPlace ? [selected(), unfinished()] : [];
   const field = replaceScreen(h("div", content), isTyping);
+  resume?.();
   main.dataset.screen = screen;
   document.title = `${title} · funes`;
   for (const tab of tabs) tab.ariaCurrent = tab.hash === `#/${TABS.get(screen) ?? screen}` ? "page" : null;

@@ -1,7 +1,7 @@
 // The keys that work on every screen.
 
 import { go } from "./api.js";
-import { belowBars } from "./place.js";
+import { belowBars, searchBox } from "./place.js";
 
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll(".bar nav a")];
@@ -20,7 +20,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const { key, target } = event;
   const isTyping = target.matches("input:not([type=checkbox]), select, textarea");
-  const box = main.querySelector("[type=search], textarea");
+  const box = searchBox();
   const link = tabs[key - 1] ?? main.querySelector(`a[data-shortcut="${CSS.escape(key)}"]`);
   if (key === "Escape" && isTyping) main.focus({ preventScroll: true });
   else if (key === "ArrowDown" && target === box && !box.value.includes("\n", box.selectionEnd)) step(1);

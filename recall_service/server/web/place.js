@@ -4,6 +4,7 @@
 const main = document.querySelector("main");
 const KEPT_MEMOS = 200;
 export const keyed = (key) => key && main.querySelector(`[data-key="${CSS.escape(key)}"]`);
+export const searchBox = () => main.querySelector("[type=search], textarea");
 let entry = null;
 export let memo = {};
 
@@ -38,6 +39,15 @@ export function restore(...anchors) {
   scrollTo(0, item ? scrollY + item.getBoundingClientRect().top - found.top : found.y);
   const focused = keyed(found.focus);
   (focused?.matches("[data-stop]") ? focused : focused?.querySelector("[data-stop]"))?.focus({ preventScroll: true });
+}
+
+// What the reader has begun: a search that is not sent yet, or an open outline. Gives a function that puts it back.
+export function unfinished() {
+  const [typed, popover] = [searchBox()?.value, main.querySelector(":popover-open")?.id];
+  return () => {
+    if (typed !== undefined && searchBox() && searchBox().value !== typed) searchBox().value = typed;
+    if (popover) document.getElementById(popover)?.togglePopover(true);
+  };
 }
 
 // Puts a screen in. A field that is being typed in never leaves the document, or it would lose its cursor.

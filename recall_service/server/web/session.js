@@ -9,9 +9,12 @@ import { exactPattern, marked, placeIn, wordsPattern } from "./text.js";
 
 const MAX_MATCHES = 500;
 const WORK_WAIT_MS = 400;
+let lastView = null;
 
 export async function session({ id, turn, at, subagent, q, text }) {
-  const view = { id, pattern: exactPattern(text) ?? wordsPattern(q), memo: Object.assign(memo, { open: {}, raw: {}, ...memo }) };
+  const unfold = id === lastView?.id && lastView?.memo.unfold; // A jump is a new entry of the history, with a new memo.
+  const view = { id, pattern: exactPattern(text) ?? wordsPattern(q), memo: Object.assign(memo, { open: {}, raw: {}, unfold, ...memo }) };
+  lastView = view;
   // A note has no handoff. And after an erasure the tables behind it are rebuilt, which the rows do not wait for.
   const working = api("page/work", { session_id: id }).catch(() => null);
   const describing = api("page/session", { session_id: id }).then((reply) => ({ ...reply.session, ...reply }));
@@ -24,7 +27,7 @@ export async function session({ id, turn, at, subagent, q, text }) {
   view.id = about.session_id;
   if (!view.memo.anchor && page.target) {
     view.memo.target = page.target;
-    view.memo.open[page.target] = !subagent && at !== about.end.at;
+    if (!subagent && at !== about.end.at) view.memo.open[page.target] = true;
   }
   const target = page.rows.find((it) => it.key === view.memo.target);
   const [list, landmarks, summary] = [await turns(view, page), h("div"), h("div.summary")];
