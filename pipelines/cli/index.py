@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,7 +85,12 @@ def explain_vectors(summary: "IndexSummary") -> None:
 def spare_the_collector() -> None:
     """Loading Dagster makes half a million objects that all stay. Walking them, then and at exit, doubles its cost."""
     gc.set_threshold(COLLECT_EVERY_OBJECTS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # PyTorch loads it, and it reports its frozen objects as leaks.
+        gc.freeze()
 
 
 def _nothing_found(agents: Sequence[str], paths: Sequence[Path]) -> str:

@@ -117,7 +117,8 @@ def test_a_whole_run_on_torch_recalls_by_meaning(new_host, variables):
     host = new_host("desk", **variables)
     host.write_session("The physician prescribed antibiotics.", "Rename the logo file.", "Bump the version number.")
 
-    host.run("index")
+    indexed = host.attempt("index")
 
+    assert indexed.returncode == 0 and "leaked" not in indexed.stderr, indexed.stderr
     assert host.json("status")["vectors_pending"] == 0
     assert "physician" in host.json("recall", "doctor gave medicine")["hits"][0]["text"]
