@@ -15,7 +15,7 @@ import recall_service
 from pipelines.cli.resident import client
 from recall_service import sockets
 from recall_service.reports.service import service_state, stop_service
-from tests.support.resident import eventually, services, started
+from tests.support.resident import delete_home, eventually, services, started
 from tests.support.users import NOBODY
 
 RACE = """
@@ -61,7 +61,7 @@ def test_fifty_racing_hooks_start_one_service_in_a_deep_home_and_again_after_it_
 
 def test_the_service_leaves_with_its_home_and_does_not_bring_it_back(funes_home):
     begun(funes_home)
-    shutil.rmtree(funes_home)
+    delete_home(funes_home)
 
     assert eventually(lambda: not services(funes_home))
     assert client.ask(str(funes_home), "ping", None) is None
@@ -70,7 +70,7 @@ def test_the_service_leaves_with_its_home_and_does_not_bring_it_back(funes_home)
 
 def test_a_home_that_is_made_anew_gets_a_new_service(funes_home):
     old = begun(funes_home)
-    shutil.rmtree(funes_home)
+    delete_home(funes_home)
     funes_home.mkdir()
     client.start(str(funes_home))
 

@@ -1,7 +1,6 @@
 """The resident service's clients: each gets the answer that it would have reached alone."""
 
 import json
-import shutil
 import socket
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from recall_service.store.reminder_counts import count_reminder, read_tallies
 from recall_service.store.writer import put_blocks
 from tests.secrets.test_masking import BADGE_RULE
 from tests.support.blocks import session
-from tests.support.resident import calls_by_agent, eventually, services, started
+from tests.support.resident import calls_by_agent, delete_home, eventually, services, started
 
 SHOWING_IMPORTS = """
 import atexit, sys
@@ -92,7 +91,7 @@ def test_agents_share_one_service_keep_their_own_names_and_outlive_it(host, memo
     assert all(agent.is_thin for agent in agents)
     assert eventually(lambda: calls_by_agent(host.settings) == {"pi": 2, "codex": 2, "amp": 2})
 
-    shutil.rmtree(host.settings.home)
+    delete_home(host.settings.home)
     assert "funes index" in agents[0].call("sessions")
     assert not host.settings.home.exists()
 

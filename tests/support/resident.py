@@ -63,6 +63,11 @@ def started(home):
     return psutil.Process(client.request(str(home), "ping", None, silence_s=60))
 
 
+def delete_home(home):
+    """The service may remove its socket meanwhile, which `rm -rf` allows and `shutil.rmtree` does not."""
+    subprocess.run(["/bin/rm", "-rf", "--", home], check=True)
+
+
 def calls_by_agent(settings):
     return {agent: sum(days.values()) for agent, days in read_counts(settings).items()}
 
